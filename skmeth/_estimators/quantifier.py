@@ -1,0 +1,121 @@
+"""What all quantifiers share: counts in, a samples x regions table of levels out."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._kernels.distributions import ratio
+from .._kernels.posterior import BIN_EDGES, BIN_WIDTHS
+from .._layout.blocks import Block, Counts, Task
+from .._layout.outputs import with_new_columns
+from .._layout.regions import Regions, find_regions
+from .._layout.storage import Matrix
+from .._parameters import check_between, check_whole
+from .base import ScoreMixin, SiteEstimator
+
+DEFAULT_COVERAGE = 0.95
+
+
+class Plan(NamedTuple):
+    """How to summarise some counts: ``work(block, *task.args)`` gives named samples x regions."""
+
+    counts: Counts
+    work: Callable[..., Block]
+    tasks: Sequence[Task]
+    order: np.ndarray | None = None  # the tasks' regions, if they are not in the output's order
+
+
+class Quantifier(TransformerMixin, SiteEstimator):
+    """Turns counts into methylation levels."""
+
+    _layers: ClassVar[tuple[str, ...]] = ()
+    _regions: Regions
+    regions: str | pd.DataFrame | None
+    chrom_key: str
+    pos_key: str
+
+    def _plan(self, X: AnnData, coverage: float | None) -> Plan:
+        """``coverage`` is that of the intervals, or None if none are wanted."""
+        raise NotImplementedError
+
+    def transform(self, X: AnnData) -> pd.DataFrame:
+        """Levels, samples x regions; NaN where there are no data."""
+        return self._frames(X, "level")[0]
+
+    def predict(self, X: AnnData) -> Any:
+        """The same as :meth:`transform`."""
+        return self._frames(X, "level")[0]
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the regions."""
+        check_is_fitted(self)
+        return self._regions.names.to_numpy(object)
+
+    def _find_regions(self, X: AnnData, max_gap: int | None = None) -> Regions:
+        if max_gap is not None:
+            check_whole("max_gap", max_gap, 0)
+        return find_regions(X, self.regions, self.chrom_key, self.pos_key, max_gap)
+
+    def _matrices(
+        self, X: AnnData, fields: Sequence[str], coverage: float | None, keep_lazy: bool = False
+    ) -> list[Matrix]:
+        counts, work, tasks, order = self._plan(X, coverage)
+        matrices = counts.fill(work, dict.fromkeys(fields, float), tasks, keep_lazy=keep_lazy)
+        back = slice(None) if order is None else np.argsort(order)
+        return [matrices.pop(field)[:, back] for field in fields]
+
+    def _frames(
+        self, X: AnnData, *fields: str, coverage: float | None = None
+    ) -> list[pd.DataFrame]:
+        return [
+            pd.DataFrame(matrix, X.obs_names, self._regions.names, copy=False)
+            for matrix in self._matrices(X, fields, coverage)
+        ]
+
+    def _annotate(self, X: AnnData) -> AnnData:
+        level, *layers = self._matrices(X, ("level", *self._layers), DEFAULT_COVERAGE, True)
+        var = self._regions.describe(X, self.chrom_key, self.pos_key)
+        return with_new_columns(X, level, var, dict(zip(self._layers, layers, strict=True)))
+
+
+class UncertainQuantifier(ScoreMixin, Quantifier):
+    """A quantifier that also says how sure it is."""
+
+    _layers = ("std", "lower", "upper")
+
+    def predict(self, X: AnnData, return_std: bool = False) -> Any:
+        """Levels, samples x regions; with ``return_std``, levels and their SDs."""
+        return tuple(self._frames(X, "level", "std")) if return_std else super().predict(X)
+
+    def predict_interval(
+        self, X: AnnData, coverage: float = DEFAULT_COVERAGE
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The lower and upper ends of equal-tailed intervals, each samples x regions."""
+        check_between("coverage", coverage, 0, 1)
+        lower, upper = self._frames(X, "lower", "upper", coverage=coverage)
+        return lower, upper
+
+    def score(self, X: AnnData, y: Any = None) -> float:
+        """The mean predictive log-likelihood of a sample's counts in a region."""
+        counts, work, tasks, _ = self._plan(X, None)
+        sums = np.sum(list(counts.map(partial(_sum_log_likelihood, work), tasks)), axis=0)
+        return float(ratio(*sums))
+
+
+def prior_table(densities: np.ndarray, samples: pd.Index) -> pd.DataFrame:
+    """Samples x 100 equal ranges of the level, named by their middles: the mass in each."""
+    below = np.cumsum(np.pad(densities * BIN_WIDTHS, ((0, 0), (1, 0))), axis=1)
+    edges = np.linspace(0, 1, 101)
+    mass = np.diff([np.interp(edges, BIN_EDGES, row) for row in below])
+    return pd.DataFrame(mass, samples, pd.Index((edges[1:] - 0.005).round(3), name="level"))
+
+
+def _sum_log_likelihood(work: Callable[..., Block], *args: Any) -> tuple[float, int]:
+    values = work(*args)["log_likelihood"]
+    return np.nansum(values), int(np.isfinite(values).sum())

@@ -1,0 +1,217 @@
+"""A hidden Markov model along each sample's covered sites.
+
+The state is the methylation of a site's neighbourhood, and the site's own level is drawn from
+that state's density. One odd site therefore need not break a run, and since transitions are
+learned for each range of distance, an edge stays an edge.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import posterior
+from ..numerics import compiled, distinct
+from ..posterior import LEVEL, LOG_LIKELIHOOD, LOWER, N_NODES, STD, UPPER
+from .reads import LEVEL_BUMPS, Reads
+
+N_STATES = 16
+
+# Transitions are learned for each range of distances. In the last, the chain starts afresh.
+DISTANCES = np.array([0, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 16384])
+FAR = len(DISTANCES) - 1
+_RANGE_OF = (np.searchsorted(DISTANCES, np.arange(DISTANCES[FAR] + 1), "right") - 1).astype("u1")
+
+
+class Chain(NamedTuple):
+    transitions: np.ndarray  # distances x from x to; at FAR all rows are the same
+    levels: np.ndarray  # states x LEVEL_BUMPS: each state's mixing weights
+    occupancy: np.ndarray  # the share of sites in each state
+
+
+@compiled
+def _distance_range(a: int, b: int) -> int:
+    gap = b - a
+    return _RANGE_OF[gap] if 0 <= gap < len(_RANGE_OF) else FAR
+
+
+@compiled
+def _multiply(vector: np.ndarray, i: int, matrices: np.ndarray, k: int, out: np.ndarray) -> None:
+    """out = matrices[k] @ vector[i]. Indices, as slices would cost more than the arithmetic."""
+    for a in range(len(out)):
+        total = np.float32(0)
+        for b in range(len(out)):
+            total += matrices[k, a, b] * vector[i, b]
+        out[a] = total
+
+
+@compiled
+def _passes(
+    key: np.ndarray, loci: np.ndarray, emission: np.ndarray, transitions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Forward and backward over covered sites.
+
+    Returns P(state | reads so far); P(reads from here on | state), scaled; what all other sites
+    say about the state; and P(this site's reads | those before).
+    """
+    n, n_states = len(key), emission.shape[1]
+    forward, backward = np.empty((n, n_states), np.float32), np.empty((n, n_states), np.float32)
+    context, predictive = np.empty((n, n_states), np.float32), np.empty(n)
+    arriving = np.ascontiguousarray(transitions.transpose(0, 2, 1))
+    message = np.empty(n_states, np.float32)
+    for k in range(n_states):
+        message[k] = transitions[FAR, 0, k]
+    for i in range(n):
+        if i:
+            _multiply(forward, i - 1, arriving, _distance_range(loci[i - 1], loci[i]), message)
+        total = np.float32(0)
+        for k in range(n_states):
+            context[i, k] = message[k]
+            total += message[k] * emission[key[i], k]
+        for k in range(n_states):
+            forward[i, k] = message[k] * emission[key[i], k] / total
+        predictive[i] = total
+    message.fill(1)
+    for i in range(n - 1, -1, -1):
+        if i < n - 1:
+            _multiply(backward, i + 1, transitions, _distance_range(loci[i], loci[i + 1]), message)
+        total = np.float32(0)
+        for k in range(n_states):
+            context[i, k] *= message[k]
+            total += context[i, k] * emission[key[i], k]
+        for k in range(n_states):
+            context[i, k] /= total
+            backward[i, k] = message[k] * emission[key[i], k] / total
+    return forward, backward, context, predictive
+
+
+def _emissions(reads: Reads, chain: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The integrals by state; the likelihoods over their peaks; and those peaks."""
+    integrals = reads.integrals @ chain.levels.T
+    peak = integrals[0].max(1)
+    integrals /= peak[:, None]
+    return integrals, integrals[0].astype(np.float32), peak
+
+
+def expected_counts(key: np.ndarray, loci: np.ndarray, reads: Reads, chain: Chain) -> Chain:
+    """The E-step: how often each transition, and each bump in each state, was used."""
+    _, emission, peak = _emissions(reads, chain)
+    moves, by_key = _tally(key, loci, emission, chain.transitions.astype(np.float32))
+    levels = chain.levels * ((by_key / peak[:, None]).T @ reads.integrals[0])
+    return Chain(moves * chain.transitions, levels, levels.sum(1))
+
+
+@compiled
+def _tally(
+    key: np.ndarray, loci: np.ndarray, emission: np.ndarray, transitions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    forward, backward, context, _ = _passes(key, loci, emission, transitions)
+    moves, by_key = np.zeros(transitions.shape, np.float32), np.zeros(emission.shape)
+    n_states = emission.shape[1]
+    for i in range(len(key)):
+        for k in range(n_states):
+            by_key[key[i], k] += context[i, k]
+        if i:
+            distance = _distance_range(loci[i - 1], loci[i])
+            for a in range(n_states):
+                before = forward[i - 1, a]
+                for b in range(n_states):
+                    moves[distance, a, b] += before * backward[i, b]
+    return moves, by_key
+
+
+def chain_posterior(
+    key: np.ndarray,
+    loci: np.ndarray,
+    reads: Reads,
+    chain: Chain,
+    impute: bool,
+    coverage: float | None,
+    out: np.ndarray,
+) -> None:
+    """Write one sample's sites x FIELDS. Uncovered sites are left alone unless ``impute``."""
+    key, (rows,) = distinct(key)
+    reads = reads.take(rows)
+    covered = reads.covered[key]
+    at = np.flatnonzero(covered)
+    integrals, emission, peak = _emissions(reads, chain)
+    transitions = chain.transitions.astype(np.float32)
+    forward, backward, context, predictive = _passes(key[at], loci[at], emission, transitions)
+    out[at, LOG_LIKELIHOOD] = np.log(predictive * peak[key[at]]) + reads.log_scale[key[at]]
+    groups = [(at, context)]
+    if impute:
+        gaps = np.flatnonzero(~covered)
+        after = np.searchsorted(at, gaps)
+        groups.append((gaps, _between(loci[gaps], after, loci[at], forward, backward, transitions)))
+    densities = np.ascontiguousarray((chain.levels @ LEVEL_BUMPS).T, np.float32)
+    for sites, states in groups:
+        _mix_moments(sites, key, states, integrals, reads.centre, out)
+        if coverage is not None:
+            _mix_intervals(sites, key, states, densities, reads.window, reads.weight, coverage, out)
+
+
+@compiled
+def _between(
+    loci: np.ndarray,
+    after: np.ndarray,
+    covered_loci: np.ndarray,
+    forward: np.ndarray,
+    backward: np.ndarray,
+    transitions: np.ndarray,
+) -> np.ndarray:
+    """What the covered sites on either side say about the state of uncovered ones."""
+    n_states = forward.shape[1]
+    context, message = np.empty((len(loci), n_states), np.float32), np.empty(n_states, np.float32)
+    arriving = np.ascontiguousarray(transitions.transpose(0, 2, 1))
+    for i, right in enumerate(after):
+        distance = _distance_range(covered_loci[right - 1], loci[i]) if right else FAR
+        if distance == FAR:
+            context[i] = transitions[FAR, 0]
+        else:
+            _multiply(forward, right - 1, arriving, distance, context[i])
+        if right < len(covered_loci):
+            distance = _distance_range(loci[i], covered_loci[right])
+            _multiply(backward, right, transitions, distance, message)
+            for k in range(n_states):
+                context[i, k] *= message[k]
+    return context
+
+
+@compiled
+def _mix_moments(
+    sites: np.ndarray,
+    key: np.ndarray,
+    context: np.ndarray,
+    integrals: np.ndarray,
+    centre: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for i, site in enumerate(sites):
+        row, total, first, second = key[site], 0.0, 0.0, 0.0
+        for k in range(context.shape[1]):
+            total += context[i, k] * integrals[0, row, k]
+            first += context[i, k] * integrals[1, row, k]
+            second += context[i, k] * integrals[2, row, k]
+        out[site, LEVEL] = centre[row] + first / total
+        out[site, STD] = np.sqrt(max(second / total - (first / total) ** 2, 0.0))
+
+
+@compiled
+def _mix_intervals(
+    sites: np.ndarray,
+    key: np.ndarray,
+    context: np.ndarray,
+    densities: np.ndarray,
+    window: np.ndarray,
+    weight: np.ndarray,
+    coverage: float,
+    out: np.ndarray,
+) -> None:
+    mass = np.empty(N_NODES)
+    for i, site in enumerate(sites):
+        low, high = window[key[site], 0], window[key[site], 1]
+        for q in range(N_NODES):
+            at, prior = posterior.prior_bin(low, high, q), np.float32(0)
+            for k in range(N_STATES):
+                prior += context[i, k] * densities[at, k]
+            mass[q] = prior * weight[key[site], q]
+        out[site, LOWER], out[site, UPPER] = posterior.interval(low, high, mass, coverage)

@@ -1,0 +1,25 @@
+"""Wu et al.'s proportion (section 3.6), with its binomial variance."""
+
+import numpy as np
+
+from ..distributions import ratio, wilson_interval
+
+
+def proportion(
+    methylated: np.ndarray, total: np.ndarray, non_conversion: np.ndarray, coverage: float | None
+) -> dict[str, np.ndarray]:
+    """The fields of a summary. A read looks methylated with P = level + (1 - level) * rate."""
+
+    def corrected(share: np.ndarray) -> np.ndarray:
+        return np.maximum(share - non_conversion, 0) / (1 - non_conversion)
+
+    share = ratio(methylated, total)
+    summary = {
+        "level": corrected(share),
+        "std": np.sqrt(ratio(share * (1 - share), total)) / (1 - non_conversion),
+        # With no prior knowledge of the share, every count from 0 to n is as likely as another.
+        "log_likelihood": np.where(total > 0, -np.log1p(total), np.nan),
+    }
+    if coverage is not None:
+        summary["lower"], summary["upper"] = map(corrected, wilson_interval(share, total, coverage))
+    return summary

@@ -1,0 +1,70 @@
+"""Numerical tools that the kernels share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+F = TypeVar("F", bound=Callable[..., Any])
+Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
+Bounds = Sequence[tuple[float, float]] | np.ndarray
+
+
+def compiled(func: F) -> F:
+    """Compile a loop, free of the GIL. Sums may be reordered, but NaN and inf keep their sense."""
+    flags = {"reassoc", "contract", "arcp", "nsz"}
+    return cast(F, numba.njit(func, cache=True, nogil=True, fastmath=flags, error_model="numpy"))
+
+
+def distinct(*arrays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Number the distinct tuples of non-negative integers, so that each is computed on once.
+
+    Returns each cell's number, in the arrays' common shape, and the tuples by number.
+    """
+    arrays = tuple(np.broadcast_arrays(*arrays))
+    key, span = np.zeros(arrays[0].size, np.int64), 1
+    for values in arrays:
+        flat, size = values.ravel(), int(values.max(initial=0)) + 1
+        if span * size >= 2**62:  # renumber both sides, or the joint key would overflow
+            key, flat, span, size = pd.factorize(key)[0], pd.factorize(flat)[0], key.size, key.size
+        key, span = key * size + flat, span * size
+    index, seen = pd.factorize(key, size_hint=2**10)
+    example = np.empty(len(seen), np.int64)
+    example[index] = np.arange(len(index))
+    return index.reshape(arrays[0].shape), [values.ravel()[example] for values in arrays]
+
+
+def maximise(
+    objective: Objective,
+    start: np.ndarray,
+    bounds: Bounds,
+    information: np.ndarray | float = 1.0,
+    *,
+    tol: float,
+    max_iter: int = 500,
+) -> optimize.OptimizeResult:
+    """Maximise a log-likelihood, given with its gradient, by L-BFGS.
+
+    ``information`` is a guess at the curvature along each parameter. Steps are taken in units
+    of the standard errors that it implies, and stop once the gradient is below ``tol`` in them.
+    """
+    scale = np.sqrt(information) * np.ones(len(start))
+    limits = np.asarray(bounds, float)
+
+    def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = objective(scaled / scale)
+        return -value, -gradient / scale
+
+    result = optimize.minimize(
+        loss,
+        np.clip(start, *limits.T) * scale,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=limits * scale[:, None],
+        options={"maxiter": max_iter, "gtol": tol, "ftol": 1e-14, "maxcor": 30},
+    )
+    result.x, result.fun = result.x / scale, -result.fun
+    return result

@@ -1,0 +1,128 @@
+"""Posteriors of a methylation level: the quadrature and summaries that every assay shares.
+
+Levels are integrated over s in [0, 1], where level = 3 s**2 - 2 s**3. That crowds the nodes
+towards 0 and 1, where real levels and narrow likelihoods both gather. The nodes close in on
+the likelihood, so that deep counts lose no precision.
+"""
+
+import numpy as np
+
+from .numerics import compiled
+
+N_NODES = 64
+N_BINS = 1024  # a prior is a density of the level, constant on equal bins of s
+
+# The fields of a summary.
+LEVEL, STD, LOWER, UPPER, LOG_LIKELIHOOD = range(5)
+FIELDS = ("level", "std", "lower", "upper", "log_likelihood")
+
+_NEGLIGIBLE = 15.0  # nats below the likelihood's peak
+
+
+@compiled
+def to_level(s: float) -> float:
+    return s * s * (3 - 2 * s)
+
+
+_EDGES = np.linspace(0, 1, N_BINS + 1)
+BIN_EDGES = to_level.py_func(_EDGES)  # type: ignore[attr-defined]
+BIN_LEVELS = (BIN_EDGES[1:] + BIN_EDGES[:-1]) / 2
+BIN_WIDTHS = np.diff(BIN_EDGES)
+
+
+def normalised(densities: np.ndarray) -> np.ndarray:
+    return densities / (densities @ BIN_WIDTHS)[..., None]
+
+
+def bumps(n: int) -> np.ndarray:
+    """n x N_BINS overlapping densities, evenly spaced in s, that mix into any smooth prior."""
+    distance = ((_EDGES[1:] + _EDGES[:-1]) / 2 - np.linspace(0, 1, n)[:, None]) * (n - 1)
+    # The faint flat part leaves every level open to data that insist on it.
+    return normalised(np.exp(-0.5 * (distance / 0.6) ** 2)) * (1 - 1e-4) + 1e-4
+
+
+@compiled
+def place_nodes(low: float, high: float, level: np.ndarray) -> None:
+    step = (high - low) / N_NODES
+    for i in range(N_NODES):
+        level[i] = to_level(low + (i + 0.5) * step)
+
+
+@compiled
+def close_in(low: float, high: float, log_likelihood: np.ndarray) -> tuple[float, float, bool]:
+    """The range of s to try next, and whether the present one is tight enough to keep."""
+    floor = log_likelihood.max() - _NEGLIGIBLE
+    first, last = 0, N_NODES - 1
+    while first < last and log_likelihood[first] < floor:
+        first += 1
+    while last > first and log_likelihood[last] < floor:
+        last -= 1
+    step = (high - low) / N_NODES
+    if last - first >= N_NODES // 2 or step < 1e-9:
+        return low, high, True
+    return max(low, low + (first - 0.5) * step), min(high, low + (last + 1.5) * step), False
+
+
+@compiled
+def weigh(low: float, high: float, log_likelihood: np.ndarray, weight: np.ndarray) -> float:
+    """Each node's likelihood times its width in level, over the peak, whose log is returned."""
+    peak, step = log_likelihood.max(), (high - low) / N_NODES
+    for i in range(N_NODES):
+        s = low + (i + 0.5) * step
+        weight[i] = np.exp(log_likelihood[i] - peak) * 6 * s * (1 - s) * step
+    return peak
+
+
+@compiled
+def prior_bin(low: float, high: float, node: int) -> int:
+    return min(int((low + (node + 0.5) * (high - low) / N_NODES) * N_BINS), N_BINS - 1)
+
+
+@compiled
+def moments(level: np.ndarray, mass: np.ndarray) -> tuple[float, float, float]:
+    """Total mass, mean and variance."""
+    total = mean = variance = 0.0
+    for i in range(N_NODES):
+        total += mass[i]
+        mean += mass[i] * level[i]
+    mean /= total
+    for i in range(N_NODES):
+        variance += mass[i] * (level[i] - mean) ** 2
+    return total, mean, variance / total
+
+
+@compiled
+def interval(low: float, high: float, mass: np.ndarray, coverage: float) -> tuple[float, float]:
+    """The equal-tailed credible interval."""
+    tail, step = mass.sum() * (1 - coverage) / 2, (high - low) / N_NODES
+    first, left = 0, tail
+    while first < N_NODES - 1 and mass[first] < left:
+        left -= mass[first]
+        first += 1
+    last, right = N_NODES - 1, tail
+    while last > 0 and mass[last] < right:
+        right -= mass[last]
+        last -= 1
+    return (
+        to_level(low + (first + left / mass[first]) * step),
+        to_level(low + (last + 1 - right / mass[last]) * step),
+    )
+
+
+@compiled
+def summarise(
+    low: float, high: float, level: np.ndarray, mass: np.ndarray, coverage: float, out: np.ndarray
+) -> float:
+    """Write the mean, SD and interval into their fields of ``out``; return the total mass."""
+    total, out[LEVEL], variance = moments(level, mass)
+    out[STD] = np.sqrt(variance)
+    out[LOWER], out[UPPER] = interval(low, high, mass, coverage)
+    return total
+
+
+def empty_summaries(n_samples: int, n_regions: int) -> np.ndarray:
+    return np.full((n_samples, n_regions, len(FIELDS)), np.nan)
+
+
+def by_field(summaries: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: summaries[..., field] for field, name in enumerate(FIELDS)}

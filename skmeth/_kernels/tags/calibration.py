@@ -1,0 +1,154 @@
+"""Learn a library's size factor, discordance and prior on levels from its own tags.
+
+Counts show only cut = c (1 - level). Its distribution is deconvolved from the counting noise,
+and c is pinned by the one thing known beforehand: unmethylated regions form its upper mode.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from ..numerics import compiled, maximise
+from ..posterior import BIN_LEVELS, BIN_WIDTHS, bumps, normalised
+from .empirical import Sites, region_log_likelihood
+
+MIN_REGIONS = 30  # with a control, and with HpaII tags, to estimate a size factor
+
+# Beta shapes of the kinds of region. Only the first, the unmethylated, is sharp near level 0, so
+# only it can explain a mode there. Digestion is never complete, and its mean level is 4%.
+_KINDS = np.array([(1, 24), (1, 1), (2.5, 2.5), (6, 2), (15, 2), (30, 1), (300, 1)])
+_KIND_PSEUDO_REGIONS = np.array([3.0, 0.5, 0.5, 0.5, 0.5, 0.5, 0.1])
+_KIND_DENSITIES = normalised(
+    BIN_LEVELS ** (_KINDS[:, :1] - 1) * (1 - BIN_LEVELS) ** (_KINDS[:, 1:] - 1)
+)
+LEVEL_BUMPS = bumps(16)
+_SHARED_REGIONS = 30  # what the other libraries' prior is worth, in regions of one's own
+
+_N_CUTS = 64  # likelihoods are tabulated at this many cuts, evenly spaced in their square root
+_MAX_TAGS = 500  # deeper regions are thinned, or their likelihood would fall between two cuts
+_DISCORDANCE = np.log([2e-4, 4.0])  # bounds on the squared coefficient of variation
+_LIKELY_DISCORDANCE, _DISCORDANCE_SD = np.log(0.02), 2.0
+
+
+class Calibration(NamedTuple):
+    size_factor: float
+    discordance: float
+    likelihood: np.ndarray  # regions x LEVEL_BUMPS, each row up to a factor
+
+
+def calibrate(sites: Sites, size_factor: float | None) -> Calibration:
+    """Maximise the marginal likelihood, over the size factor too unless it is given."""
+    reach = size_factor or _upper_ratio(sites)
+    sites = _thinned(sites, reach)
+    top = reach if size_factor else 1.5 * reach
+    cuts = top * np.linspace(0, 1, _N_CUTS) ** 2
+
+    kinds = _KIND_DENSITIES
+    theta = np.r_[np.log(reach / top), np.log(_KIND_PSEUDO_REGIONS)]
+    if size_factor is None:
+        table = _tabulate(sites, 0.05, cuts)[0]
+        ladder = np.log(np.geomspace(0.15, 1, 12))
+        theta[0] = max(ladder, key=lambda at: _mixing(table @ _project(kinds, at).T, 15)[1])
+    span = (np.log(0.03), 0) if size_factor is None else (0, 0)
+    fits = {}
+
+    def loss(log_discordance: float) -> float:
+        table, scale = _tabulate(sites, np.exp(log_discordance), cuts)
+        fit = _fit_kinds(table, theta, span)
+        theta[:], fits[log_discordance] = fit.x, (table, fit.x[0])
+        stray = (log_discordance - _LIKELY_DISCORDANCE) / _DISCORDANCE_SD
+        return stray**2 / 2 - fit.fun - scale
+
+    best = optimize.minimize_scalar(loss, bounds=_DISCORDANCE, options={"xatol": 0.25}).x
+    table, log_share = fits[best]
+    likelihood = table @ _project(LEVEL_BUMPS, log_share).T
+    return Calibration(size_factor or top * np.exp(log_share), np.exp(best), likelihood)
+
+
+def shared_level_weights(likelihoods: list[np.ndarray]) -> np.ndarray:
+    """The weights of LEVEL_BUMPS in all libraries together, drawn towards a flat prior."""
+    step = -(-sum(map(len, likelihoods)) // 20_000)
+    flat = 1 / LEVEL_BUMPS.max(1)
+    return _mixing(np.vstack([each[::step] for each in likelihoods]), 100, 10 * flat / flat.sum())[
+        0
+    ]
+
+
+def own_level_weights(likelihood: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """Those of one library, so that a tumour or a knockout is not shrunk towards the others."""
+    return _mixing(likelihood, 30, _SHARED_REGIONS * shared)[0]
+
+
+def _upper_ratio(sites: Sites) -> float:
+    """A ratio of HpaII to MspI tags that few regions exceed."""
+    hpaii, depth = (np.add.reduceat(each, sites.offsets[:-1]) for each in sites[:2])
+    seen = hpaii > 0
+    deep = seen & (depth >= np.median(depth[seen]))
+    return float(np.quantile(hpaii[deep] / depth[deep], 0.97))
+
+
+def _thinned(sites: Sites, factor: float) -> Sites:
+    expected = factor * np.add.reduceat(sites.depth, sites.offsets[:-1])
+    keep = np.repeat(np.minimum(_MAX_TAGS / expected, 1), np.diff(sites.offsets))
+    if sites.limit > 1:  # a zero must go on meaning "under the limit"
+        keep = np.maximum(keep, np.minimum(2 * sites.limit / np.maximum(sites.hpaii, 1), 1))
+    hpaii = np.random.default_rng(0).binomial(sites.hpaii, keep)
+    return sites._replace(hpaii=hpaii, depth=sites.depth * keep)
+
+
+@compiled
+def _tabulate(sites: Sites, discordance: float, cuts: np.ndarray) -> tuple[np.ndarray, float]:
+    """Regions x cuts: likelihoods over their peaks, and the sum of the logs of those."""
+    table, scale = np.empty((len(sites.offsets) - 1, len(cuts))), 0.0
+    for region, row in enumerate(table):
+        region_log_likelihood(sites, region, discordance, cuts, row)
+        peak = row.max()
+        scale += peak
+        for q in range(len(row)):
+            row[q] = np.exp(max(row[q] - peak, -12.0))  # no one region may drag the fit after it
+    return table, scale
+
+
+def _project(densities: np.ndarray, log_share: float) -> np.ndarray:
+    """The mass that densities of the level put on each cut, if c is that share of the top cut."""
+    at = np.sqrt(np.exp(log_share) * (1 - BIN_LEVELS)) * (_N_CUTS - 1)
+    left = np.minimum(at.astype(int), _N_CUTS - 2)
+    rows, mass = np.arange(len(densities))[:, None] * _N_CUTS, densities * BIN_WIDTHS
+    halves = (
+        np.bincount((rows + node).ravel(), (mass * part).ravel(), len(densities) * _N_CUTS)
+        for node, part in ((left, left + 1 - at), (left + 1, at - left))
+    )
+    return np.add(*halves).reshape(-1, _N_CUTS)
+
+
+def _mixing(
+    likelihood: np.ndarray, n_steps: int, pseudo: np.ndarray = _KIND_PSEUDO_REGIONS
+) -> tuple[np.ndarray, float]:
+    """EM for mixing weights; also their log posterior."""
+    weights = pseudo / pseudo.sum()
+    for _ in range(n_steps):
+        weights = weights * ((1 / (likelihood @ weights)) @ likelihood) + pseudo
+        weights /= weights.sum()
+    return weights, np.log(likelihood @ weights).sum() + pseudo @ np.log(weights)
+
+
+def _fit_kinds(
+    table: np.ndarray, start: np.ndarray, span: tuple[float, float]
+) -> optimize.OptimizeResult:
+    """Fit (log share of the top cut, logits of the kinds) to one table."""
+    pseudo, step = _KIND_PSEUDO_REGIONS, 1e-4
+
+    def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, kinds = special.softmax(theta[1:]), _project(_KIND_DENSITIES, theta[0])
+        prior = weights @ kinds
+        marginal = table @ prior
+        slope = (1 / marginal) @ table
+        d_share = (prior - _project((weights @ _KIND_DENSITIES)[None], theta[0] - step)[0]) @ slope
+        expected = weights * (kinds @ slope) + pseudo
+        value = np.log(marginal).sum() + pseudo @ np.log(weights)
+        return value, np.r_[d_share / step, expected - expected.sum() * weights]
+
+    information = 1 + len(table) * np.r_[2, 0.3 * special.softmax(start[1:])]
+    bounds = [span, *[(-15, 15)] * len(pseudo)]
+    return maximise(objective, start, bounds, information, tol=0.1, max_iter=40)

@@ -1,0 +1,67 @@
+"""Wu et al.'s estimators. For site i of a region, in a library of relative depth c::
+
+MspI x_i ~ Poisson(depth_i)        HpaII y_i ~ Poisson(c depth_i (1 - level))
+"""
+
+from math import lgamma
+
+import numpy as np
+
+from .. import posterior
+from ..distributions import ratio
+from ..numerics import compiled
+from ..posterior import FIELDS, LOG_LIKELIHOOD, N_NODES
+from .depth_prior import add_smooth_term
+
+
+def truncated_proportion(hpaii: np.ndarray, mspi: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    """Section 2.3, with the size factor of section 2.5, from a region's summed tags."""
+    return np.maximum(1 - ratio(hpaii, factor * mspi), 0)
+
+
+@compiled
+def hierarchical_posterior(
+    hpaii: np.ndarray,
+    mspi: np.ndarray,
+    offsets: np.ndarray,
+    factor: float,
+    table: np.ndarray,
+    coverage: float,
+) -> np.ndarray:
+    """Section 2.4 for one library: regions x FIELDS, under a uniform prior on the level.
+
+    With the depths integrated out (``table`` is ``depth_table()``), a site contributes
+    (1 - level)**y E[depth**(x + y) exp(-rate depth)], where rate = 1 + c (1 - level).
+    The log-likelihood reported is that of the HpaII tags given the MspI tags.
+    """
+    out = np.full((len(offsets) - 1, len(FIELDS)), np.nan)
+    level, log_rate = np.empty(N_NODES), np.empty(N_NODES)
+    log_likelihood, mass = np.empty(N_NODES), np.empty(N_NODES)
+    unit_rate, control = np.zeros(1), np.empty(1)
+    for region in range(len(out)):
+        sites = range(offsets[region], offsets[region + 1])
+        x = y = 0
+        constant = control[0] = 0.0
+        for i in sites:
+            x, y = x + mspi[i], y + hpaii[i]
+            constant += lgamma(max(mspi[i] + hpaii[i], 1)) - lgamma(max(mspi[i], 1))
+            constant -= lgamma(hpaii[i] + 1)
+            add_smooth_term(table, mspi[i], unit_rate, control)
+        if x == 0:
+            continue
+
+        low, high, tight = 0.0, 1.0, False
+        while not tight:
+            posterior.place_nodes(low, high, level)
+            for q in range(N_NODES):
+                cut = factor * max(1 - level[q], 1e-300)
+                log_rate[q] = np.log(1 + cut)
+                log_likelihood[q] = y * np.log(cut) - (x + y) * log_rate[q]
+            for i in sites:
+                add_smooth_term(table, mspi[i] + hpaii[i], log_rate, log_likelihood)
+            low, high, tight = posterior.close_in(low, high, log_likelihood)
+
+        peak = posterior.weigh(low, high, log_likelihood, mass)
+        total = posterior.summarise(low, high, level, mass, coverage, out[region])
+        out[region, LOG_LIKELIHOOD] = np.log(total) + peak + constant - control[0]
+    return out

@@ -1,0 +1,139 @@
+"""Find an assay's counts in an AnnData, and survey them."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from . import keys, storage
+from .annotations import column
+from .blocks import Block, Counts, counted
+
+# An empty library counts as failed once its fellows show that it should have had this many reads.
+_EXPECTED_READS = 20
+_NONE = np.iinfo(np.int64).max
+
+_CONTENT = {
+    keys.TOTAL: "the reads",
+    keys.ALT: "the reads on the ALT allele",
+    keys.GENOTYPE: "copies of the ALT allele",
+    keys.MC: "the methylated reads",
+    keys.MSPI: "the MspI tags (or use a var column, for one shared control)",
+}
+
+
+def find_counts(
+    adata: Any,
+    layer: str | None,
+    *,
+    required: Mapping[str, str] | None = None,
+    optional: Mapping[str, str] | None = None,
+    n_jobs: int | None = None,
+) -> Counts:
+    """Gather ``X`` (or ``layer``) and the other matrices, given as role: key."""
+    if not isinstance(adata, AnnData):
+        raise TypeError(
+            f"Expected an AnnData of samples x sites, got {type(adata).__name__}. "
+            "The readers in skmeth.io make one from tables and files."
+        )
+    if 0 in adata.shape:
+        raise ValueError(
+            f"The data have {adata.n_obs} samples and {adata.n_vars} sites. "
+            "Check the selection or filter that came before."
+        )
+    wanted = {**(required or {}), **({} if layer is None else {keys.TOTAL: layer})}
+    matrices, labels = {}, {}
+    if layer is None:
+        matrices[keys.TOTAL], labels[keys.TOTAL] = adata.X, "X"
+        if matrices[keys.TOTAL] is None:
+            raise ValueError("X is empty. Put the reads there, or name their layer with layer=.")
+    for role, key in {**(optional or {}), **wanted}.items():
+        if key in adata.layers:
+            matrices[role], labels[role] = adata.layers[key], f"layers['{key}']"
+        elif role == keys.MSPI and key in adata.var.columns:
+            matrices[role] = column(adata.var, key).to_numpy()[np.newaxis]
+            labels[role] = f"var['{key}']"
+        elif role in wanted:
+            present = [name for name in adata.layers if name is not None]
+            raise ValueError(
+                f"layers['{key}'] is missing; the layers are {present}. It should hold "
+                f"{_CONTENT[role]}. Add it, or give its name to the estimator."
+            )
+    matrices = {role: storage.by_column(matrix) for role, matrix in matrices.items()}
+    return Counts(matrices, labels, adata.obs_names, adata.var_names, n_jobs)
+
+
+def array_counts(matrix: storage.Matrix, n_jobs: int | None = None) -> Counts:
+    """The counts of a bare samples x sites matrix."""
+    samples, sites = map(pd.RangeIndex, matrix.shape)
+    return Counts(
+        {keys.TOTAL: storage.by_column(matrix)}, {keys.TOTAL: "X"}, samples, sites, n_jobs
+    )
+
+
+class Survey(NamedTuple):
+    """What one pass over all the counts shows."""
+
+    totals: Block  # role: each sample's reads
+    smallest: dict[str, int]  # role: the smallest count above zero
+    n_counted: np.ndarray  # each sample's counted cells
+    least_site_total: int  # the fewest reads of any counted site
+
+    @property
+    def failed(self) -> np.ndarray:
+        """Libraries with no reads, where those of the others show that this is no chance."""
+        reads = self.totals[keys.TOTAL]
+        alive = reads > 0
+        if not alive.any():
+            return alive
+        depth = np.median(reads[alive] / self.n_counted[alive])
+        return ~alive & (depth * self.n_counted >= _EXPECTED_READS)
+
+
+def survey(counts: Counts) -> Survey:
+    parts = list(counts.map(_survey_block))
+    roles = parts[0].totals
+    return Survey(
+        {role: np.sum([part.totals[role] for part in parts], axis=0) for role in roles},
+        {role: min(part.smallest[role] for part in parts) for role in roles},
+        np.sum([part.n_counted for part in parts], axis=0),
+        min(part.least_site_total for part in parts),
+    )
+
+
+def _survey_block(block: Block) -> Survey:
+    mask = counted(block)
+    reads = {keys.TOTAL: block[keys.TOTAL] * mask}
+    if keys.MSPI in block:
+        reads[keys.MSPI] = block[keys.MSPI]
+    return Survey(
+        {role: values.sum(1) for role, values in reads.items()},
+        {role: int(np.where(v > 0, v, _NONE).min()) for role, v in reads.items()},
+        mask.sum(1),
+        int(np.where(mask.any(0), reads[keys.TOTAL].sum(0), _NONE).min()),
+    )
+
+
+def require_reads(counts: Counts, found: Survey) -> None:
+    for role, totals in found.totals.items():
+        if not totals.any():
+            where = " that has a genotype" if keys.GENOTYPE in counts.matrices else ""
+            raise ValueError(
+                f"{counts.labels[role]} is zero in every cell{where}, so there is nothing to fit. "
+                "Check that the reads were counted on the same genome build as the sites."
+            )
+
+
+def warn_about_samples(samples: pd.Index, reason: str) -> None:
+    if len(samples):
+        warnings.warn(f"{', '.join(map(repr, samples))}: {reason}", UserWarning, stacklevel=4)
+
+
+def subsample(n: int, size: int, random_state: int | None) -> np.ndarray:
+    """At most ``size`` of ``n`` positions, in order."""
+    if n <= size:
+        return np.arange(n)
+    return np.sort(np.random.default_rng(random_state).choice(n, size, replace=False))

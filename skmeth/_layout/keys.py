@@ -1,0 +1,32 @@
+"""Every key of the data layout, declared once."""
+
+from typing import Final
+
+# layers; MSPI is a var column instead when one control serves all samples
+ALT: Final = "alt"
+GENOTYPE: Final = "genotype"
+MC: Final = "mc"
+MSPI: Final = "mspi"
+P_METHYLATED: Final = "p_methylated"
+ALT_SHARE: Final = "alt_share"
+
+# var
+CHROM: Final = "chrom"
+POS: Final = "pos"
+START: Final = "start"
+END: Final = "end"
+REF: Final = "ref"
+STRAND: Final = "strand"
+REGION: Final = "region"
+
+# obs
+SIZE_FACTOR: Final = "size_factor"
+
+# uns
+MIXTURE: Final = "mixture"
+
+# The name of X inside a block.
+TOTAL: Final = "total"
+
+# The genotype of a cell that has no call, was not counted, or lies in a CNV.
+MISSING: Final = -1

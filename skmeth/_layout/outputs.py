@@ -1,0 +1,82 @@
+"""Build the AnnData and DataFrame objects that estimators and readers return."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import anndata
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from . import storage
+from .annotations import frame
+from .storage import Matrix
+
+
+def new_anndata(X: Matrix, obs: pd.DataFrame, var: pd.DataFrame, **slots: Any) -> AnnData:
+    """An AnnData whose names are known to be fine: hashing a genome's worth takes a gigabyte."""
+    with anndata.settings.override(check_uniqueness=False):
+        return AnnData(X, obs=obs, var=var, **slots)
+
+
+def copy_sites(adata: AnnData, keep: np.ndarray | None = None) -> AnnData:
+    """A copy of all sites, or of those in a mask. Lazy matrices stay lazy."""
+    chosen = slice(None) if keep is None else np.flatnonzero(keep)
+
+    def cut(matrix: Matrix) -> Matrix:
+        if storage.is_lazy(matrix):
+            return matrix[:, chosen]
+        if not hasattr(matrix, "copy"):  # backed
+            matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix[...]
+        part = (
+            np.asarray(matrix)[:, chosen] if isinstance(matrix, np.ndarray) else matrix[:, chosen]
+        )
+        return part.copy() if keep is None else part
+
+    def cut_rows(table: Any) -> Any:
+        return deepcopy(getattr(table, "iloc", table)[chosen])
+
+    return new_anndata(
+        None if adata.X is None else cut(adata.X),
+        var=frame(adata.var).iloc[chosen].copy(),
+        layers={key: cut(matrix) for key, matrix in adata.layers.items() if key is not None},
+        varm={key: cut_rows(table) for key, table in adata.varm.items()},
+        varp={key: cut(matrix)[chosen] for key, matrix in adata.varp.items()},
+        **_sample_slots(adata),
+    )
+
+
+def with_new_columns(
+    adata: AnnData, X: Matrix, var: pd.DataFrame, layers: Mapping[str, Matrix]
+) -> AnnData:
+    """The samples of ``adata``, with all that describes them, over new columns."""
+    return new_anndata(X, var=var, layers=layers, **_sample_slots(adata))
+
+
+def _sample_slots(adata: AnnData) -> dict[str, Any]:
+    return {
+        "obs": frame(adata.obs).copy(),
+        "obsm": {key: value.copy() for key, value in adata.obsm.items()},
+        "obsp": {key: value.copy() for key, value in adata.obsp.items()},
+        "uns": deepcopy(dict(adata.uns)),
+    }
+
+
+def add_site_results(adata: AnnData, results: pd.DataFrame) -> AnnData:
+    """A copy of ``adata`` with ``results`` in ``var``; other sites are NaN and not called."""
+    if not results.index.equals(adata.var_names):
+        absent = results.index.difference(adata.var_names)
+        if len(absent):
+            raise ValueError(
+                f"The sites differ from those at fit: '{absent[0]}' is missing. "
+                "Give annotate the AnnData that was fitted."
+            )
+        if adata.var_names.has_duplicates:
+            raise ValueError("Some sites share a name. Call var_names_make_unique() before fit.")
+        flags = results.select_dtypes(bool).reindex(adata.var_names, fill_value=False)
+        results = results.reindex(adata.var_names).assign(**flags)
+    out = copy_sites(adata)
+    for key in results:
+        out.var[key] = results[key].array.copy()
+    return out
