@@ -12,8 +12,8 @@ from .._kernels.distributions import ratio
 from .._kernels.mixture import Mixture
 from .._kernels.posterior import N_BINS
 from .._kernels.tags.calibration import MIN_REGIONS, calibrate
-from .._kernels.tags.detection import find_detection_limit
-from .._kernels.tags.empirical import MAX_DETECTION_LIMIT, infer_depths, learn_depths
+from .._kernels.tags.detection import MAX_DETECTION_LIMIT, find_detection_limit
+from .._kernels.tags.empirical import infer_depths, learn_depths
 from .._layout import keys
 from .._layout.annotations import per_sample, site_mask
 from .._layout.blocks import Counts, in_threads

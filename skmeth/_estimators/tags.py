@@ -154,7 +154,7 @@ class BayesMethylSeq(UncertainQuantifier, TagQuantifier):
         between libraries.
     {_SHARED_DOC}
     discordance_ : Series
-        By sample, the coefficient of variation of a site's HpaII depth about its MspI depth.
+        By sample, the SD of the log ratio of a site's HpaII depth to its MspI depth.
         Empirical model only, as are the next two.
     prior_ : DataFrame
         By sample, the share of regions in each hundredth of the range of levels.

@@ -20,7 +20,7 @@ Block = dict[str, np.ndarray]
 
 BLOCK_CELLS = 2**18
 MIN_BLOCK_SITES = 2**12
-PROGRESS: dict[str, Any] = {"delay": 3, "leave": False}
+PROGRESS: dict[str, Any] = {"delay": 3, "leave": False, "disable": None}
 
 
 class Task(NamedTuple):

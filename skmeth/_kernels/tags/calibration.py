@@ -17,7 +17,7 @@ MIN_REGIONS = 30  # with a control, and with HpaII tags, to estimate a size fact
 
 # Beta shapes of the kinds of region. Only the first, the unmethylated, is sharp near level 0, so
 # only it can explain a mode there. Digestion is never complete, and its mean level is 4%.
-_KINDS = np.array([(1, 24), (1, 1), (2.5, 2.5), (6, 2), (15, 2), (30, 1), (300, 1)])
+_KINDS = np.array([(1, 24), (1, 1), (2, 1), (5, 1), (14, 2), (30, 1), (300, 1)])
 _KIND_PSEUDO_REGIONS = np.array([3.0, 0.5, 0.5, 0.5, 0.5, 0.5, 0.1])
 _KIND_DENSITIES = normalised(
     BIN_LEVELS ** (_KINDS[:, :1] - 1) * (1 - BIN_LEVELS) ** (_KINDS[:, 1:] - 1)
@@ -26,8 +26,9 @@ LEVEL_BUMPS = bumps(16)
 _SHARED_REGIONS = 30  # what the other libraries' prior is worth, in regions of one's own
 
 _N_CUTS = 64  # likelihoods are tabulated at this many cuts, evenly spaced in their square root
+_LOG_SHARES = np.log(np.geomspace(0.1, 1, 14))  # the size factors tried, over the top cut
 _MAX_TAGS = 500  # deeper regions are thinned, or their likelihood would fall between two cuts
-_DISCORDANCE = np.log([2e-4, 4.0])  # bounds on the squared coefficient of variation
+_DISCORDANCE = np.log([2e-4, 2.5])  # bounds on the variance of log noise
 _LIKELY_DISCORDANCE, _DISCORDANCE_SD = np.log(0.02), 2.0
 
 
@@ -42,21 +43,14 @@ def calibrate(sites: Sites, size_factor: float | None) -> Calibration:
     reach = size_factor or _upper_ratio(sites)
     sites = _thinned(sites, reach)
     top = reach if size_factor else 1.5 * reach
-    cuts = top * np.linspace(0, 1, _N_CUTS) ** 2
+    log_cuts = np.log(top) + 2 * np.log(np.maximum(np.linspace(0, 1, _N_CUTS), 1e-3))
 
-    kinds = _KIND_DENSITIES
-    theta = np.r_[np.log(reach / top), np.log(_KIND_PSEUDO_REGIONS)]
-    if size_factor is None:
-        table = _tabulate(sites, 0.05, cuts)[0]
-        ladder = np.log(np.geomspace(0.15, 1, 12))
-        theta[0] = max(ladder, key=lambda at: _mixing(table @ _project(kinds, at).T, 15)[1])
-    span = (np.log(0.03), 0) if size_factor is None else (0, 0)
     fits = {}
 
     def loss(log_discordance: float) -> float:
-        table, scale = _tabulate(sites, np.exp(log_discordance), cuts)
-        fit = _fit_kinds(table, theta, span)
-        theta[:], fits[log_discordance] = fit.x, (table, fit.x[0])
+        table, scale = _tabulate(sites, np.exp(log_discordance), log_cuts)
+        fit = _fit_kinds(table, np.zeros(1) if size_factor else _LOG_SHARES)
+        fits[log_discordance] = table, fit.x[0]
         stray = (log_discordance - _LIKELY_DISCORDANCE) / _DISCORDANCE_SD
         return stray**2 / 2 - fit.fun - scale
 
@@ -98,11 +92,11 @@ def _thinned(sites: Sites, factor: float) -> Sites:
 
 
 @compiled
-def _tabulate(sites: Sites, discordance: float, cuts: np.ndarray) -> tuple[np.ndarray, float]:
+def _tabulate(sites: Sites, discordance: float, log_cuts: np.ndarray) -> tuple[np.ndarray, float]:
     """Regions x cuts: likelihoods over their peaks, and the sum of the logs of those."""
-    table, scale = np.empty((len(sites.offsets) - 1, len(cuts))), 0.0
+    table, scale = np.empty((len(sites.offsets) - 1, len(log_cuts))), 0.0
     for region, row in enumerate(table):
-        region_log_likelihood(sites, region, discordance, cuts, row)
+        region_log_likelihood(sites, region, discordance, log_cuts, row)
         peak = row.max()
         scale += peak
         for q in range(len(row)):
@@ -133,11 +127,15 @@ def _mixing(
     return weights, np.log(likelihood @ weights).sum() + pseudo @ np.log(weights)
 
 
-def _fit_kinds(
-    table: np.ndarray, start: np.ndarray, span: tuple[float, float]
-) -> optimize.OptimizeResult:
-    """Fit (log share of the top cut, logits of the kinds) to one table."""
+def _fit_kinds(table: np.ndarray, log_shares: np.ndarray) -> optimize.OptimizeResult:
+    """Fit (log of c over the top cut, logits of the kinds), from the best of some values of c.
+
+    A c that is far too large, with hardly any region unmethylated, is a second, lower peak.
+    """
     pseudo, step = _KIND_PSEUDO_REGIONS, 1e-4
+    some = table[:: -(-len(table) // 1000)]
+    trials = [(*_mixing(some @ _project(_KIND_DENSITIES, at).T, 12), at) for at in log_shares]
+    weights, _, log_share = max(trials, key=lambda trial: trial[1])
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
         weights, kinds = special.softmax(theta[1:]), _project(_KIND_DENSITIES, theta[0])
@@ -149,6 +147,8 @@ def _fit_kinds(
         value = np.log(marginal).sum() + pseudo @ np.log(weights)
         return value, np.r_[d_share / step, expected - expected.sum() * weights]
 
-    information = 1 + len(table) * np.r_[2, 0.3 * special.softmax(start[1:])]
-    bounds = [span, *[(-15, 15)] * len(pseudo)]
-    return maximise(objective, start, bounds, information, tol=0.1, max_iter=40)
+    information = 1 + len(table) * np.r_[2, 0.3 * weights]
+    bounds = [(log_shares[0], log_shares[-1]), *[(-15, 15)] * len(pseudo)]
+    return maximise(
+        objective, np.r_[log_share, np.log(weights)], bounds, information, tol=0.1, max_iter=40
+    )

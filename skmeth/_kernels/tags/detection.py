@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .empirical import MAX_DETECTION_LIMIT
+MAX_DETECTION_LIMIT = 1000
 
 # A level is left open when the tags that zeros may hide could move it by more than this.
 _TOLERANCE = 0.1
