@@ -8,21 +8,25 @@ from ._estimators.annotate import annotate
 from ._estimators.asm import ASMScreener
 from ._estimators.binary import BinaryQuantifier
 from ._estimators.bisulfite import RRBSQuantifier
+from ._estimators.differential import DifferentialMethylation
 from ._estimators.mixture import NBMixture, PoissonMixture
 from ._estimators.site_filter import SiteFilter
 from ._estimators.tags import BayesMethylSeq, TPEQuantifier
+from ._layout.replicates import pool_replicates
 
 __version__ = version("skmeth")
 __all__ = [
     "ASMScreener",
     "BayesMethylSeq",
     "BinaryQuantifier",
+    "DifferentialMethylation",
     "NBMixture",
     "PoissonMixture",
     "RRBSQuantifier",
     "SiteFilter",
     "TPEQuantifier",
     "annotate",
+    "pool_replicates",
 ]
 
 _SUBMODULES = ("datasets", "design", "io", "metrics", "model_selection", "plotting")

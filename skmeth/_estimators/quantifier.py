@@ -16,7 +16,7 @@ from .._layout.blocks import Block, Counts, Task
 from .._layout.outputs import with_new_columns
 from .._layout.regions import Regions, find_regions
 from .._layout.storage import Matrix
-from .._parameters import check_between, check_whole
+from .._parameters import check_between
 from .base import ScoreMixin, SiteEstimator
 
 DEFAULT_COVERAGE = 0.95
@@ -58,8 +58,6 @@ class Quantifier(TransformerMixin, SiteEstimator):
         return self._regions.names.to_numpy(object)
 
     def _find_regions(self, X: AnnData, max_gap: int | None = None) -> Regions:
-        if max_gap is not None:
-            check_whole("max_gap", max_gap, 0)
         return find_regions(X, self.regions, self.chrom_key, self.pos_key, max_gap)
 
     def _matrices(

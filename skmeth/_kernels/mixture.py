@@ -66,6 +66,17 @@ def fit_mixture(
     return best._replace(mixture=Mixture(weights, means, sizes))
 
 
+def mixing_weights(
+    likelihood: np.ndarray, pseudo_counts: np.ndarray, n_steps: int
+) -> tuple[np.ndarray, float]:
+    """EM for the weights of fixed components (observations x components); also their log posterior."""
+    weights = pseudo_counts / pseudo_counts.sum()
+    for _ in range(n_steps):
+        weights = weights * ((1 / (likelihood @ weights)) @ likelihood) + pseudo_counts
+        weights /= weights.sum()
+    return weights, np.log(likelihood @ weights).sum() + pseudo_counts @ np.log(weights)
+
+
 def _em(
     values: np.ndarray, frequencies: np.ndarray, n_components: int, skew: float, overdispersed: bool
 ) -> Mixture:

@@ -98,15 +98,17 @@ class Counts:
         tasks: Sequence[Task] | None = None,
         *,
         keep_lazy: bool = False,
+        n_rows: int | None = None,
     ) -> dict[str, Matrix]:
         """Join, column to column, the named samples x columns arrays that ``func`` returns."""
         tasks = self.tasks() if tasks is None else tasks
         func = partial(_select, func, tuple(dtypes))
+        n_rows = n_rows or len(self.samples)
         if keep_lazy and self.lazy:
             parts = self._delay(func, tasks)
-            return {key: self._join(parts, tasks, key, dtype) for key, dtype in dtypes.items()}
+            return {key: _join(parts, tasks, n_rows, key, dtype) for key, dtype in dtypes.items()}
         edges = np.cumsum([0, *(task.width for task in tasks)])
-        shape = len(self.samples), int(edges[-1])
+        shape = n_rows, int(edges[-1])
         storage.check_fits_in_memory(
             shape[0] * shape[1] * sum(np.dtype(dtype).itemsize for dtype in dtypes.values())
         )
@@ -155,14 +157,15 @@ class Counts:
             for i, task in enumerate(tasks)
         ]
 
-    def _join(self, parts: list[Any], tasks: Sequence[Task], key: str, dtype: Any) -> Matrix:
-        from dask import array
 
-        pieces = [
-            array.from_delayed(part[key], (len(self.samples), task.width), dtype)
-            for part, task in zip(parts, tasks, strict=True)
-        ]
-        return array.concatenate(pieces, axis=1)
+def _join(parts: list[Any], tasks: Sequence[Task], n_rows: int, key: str, dtype: Any) -> Matrix:
+    from dask import array
+
+    pieces = [
+        array.from_delayed(part[key], (n_rows, task.width), dtype)
+        for part, task in zip(parts, tasks, strict=True)
+    ]
+    return array.concatenate(pieces, axis=1)
 
 
 def _opaque(task: Task) -> Any:

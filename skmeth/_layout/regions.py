@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._parameters import check_whole
 from . import keys
 from .annotations import column, frame
 from .blocks import Block, Counts, Task
@@ -45,6 +46,11 @@ class Regions:
         if self.members is None or self.offsets is None:
             return np.arange(len(self)), np.arange(len(self) + 1)
         return self.members, self.offsets
+
+    def sites_of(self, chosen: np.ndarray, n_sites: int) -> np.ndarray:
+        """From a mask of regions to a mask of the sites in them."""
+        members, offsets = self.explicit()
+        return np.bincount(members[np.repeat(chosen, np.diff(offsets))], minlength=n_sites) > 0
 
     def tasks(self, counts: Counts) -> list[Task]:
         """Blocks of whole regions. A task's one argument is the offsets of its regions."""
@@ -128,6 +134,8 @@ def find_regions(
     max_gap: int | None = None,
 ) -> Regions:
     """Resolve a ``regions=`` parameter. ``max_gap`` turns on the default of tag counts."""
+    if max_gap is not None:
+        check_whole("max_gap", max_gap, 0)
     if isinstance(regions, pd.DataFrame):
         coordinates = find_coordinates(adata, chrom_key, pos_key)
         return _from_intervals(regions, require_coordinates(coordinates, "A table of regions"))

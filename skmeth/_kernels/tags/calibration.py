@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
+from ..mixture import mixing_weights
 from ..numerics import compiled, maximise
 from ..posterior import BIN_LEVELS, BIN_WIDTHS, bumps, normalised
 from .empirical import Sites, region_log_likelihood
@@ -64,14 +65,13 @@ def shared_level_weights(likelihoods: list[np.ndarray]) -> np.ndarray:
     """The weights of LEVEL_BUMPS in all libraries together, drawn towards a flat prior."""
     step = -(-sum(map(len, likelihoods)) // 20_000)
     flat = 1 / LEVEL_BUMPS.max(1)
-    return _mixing(np.vstack([each[::step] for each in likelihoods]), 100, 10 * flat / flat.sum())[
-        0
-    ]
+    regions = np.vstack([each[::step] for each in likelihoods])
+    return mixing_weights(regions, 10 * flat / flat.sum(), 100)[0]
 
 
 def own_level_weights(likelihood: np.ndarray, shared: np.ndarray) -> np.ndarray:
     """Those of one library, so that a tumour or a knockout is not shrunk towards the others."""
-    return _mixing(likelihood, 30, _SHARED_REGIONS * shared)[0]
+    return mixing_weights(likelihood, _SHARED_REGIONS * shared, 30)[0]
 
 
 def _upper_ratio(sites: Sites) -> float:
@@ -116,17 +116,6 @@ def _project(densities: np.ndarray, log_share: float) -> np.ndarray:
     return np.add(*halves).reshape(-1, _N_CUTS)
 
 
-def _mixing(
-    likelihood: np.ndarray, n_steps: int, pseudo: np.ndarray = _KIND_PSEUDO_REGIONS
-) -> tuple[np.ndarray, float]:
-    """EM for mixing weights; also their log posterior."""
-    weights = pseudo / pseudo.sum()
-    for _ in range(n_steps):
-        weights = weights * ((1 / (likelihood @ weights)) @ likelihood) + pseudo
-        weights /= weights.sum()
-    return weights, np.log(likelihood @ weights).sum() + pseudo @ np.log(weights)
-
-
 def _fit_kinds(table: np.ndarray, log_shares: np.ndarray) -> optimize.OptimizeResult:
     """Fit (log of c over the top cut, logits of the kinds), from the best of some values of c.
 
@@ -134,7 +123,10 @@ def _fit_kinds(table: np.ndarray, log_shares: np.ndarray) -> optimize.OptimizeRe
     """
     pseudo, step = _KIND_PSEUDO_REGIONS, 1e-4
     some = table[:: -(-len(table) // 1000)]
-    trials = [(*_mixing(some @ _project(_KIND_DENSITIES, at).T, 12), at) for at in log_shares]
+    trials = [
+        (*mixing_weights(some @ _project(_KIND_DENSITIES, at).T, pseudo, 12), at)
+        for at in log_shares
+    ]
     weights, _, log_share = max(trials, key=lambda trial: trial[1])
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:

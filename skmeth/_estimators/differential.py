@@ -1,0 +1,252 @@
+"""Compare groups on counts."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from sklearn.utils import Tags
+
+from .._kernels.differential.glm import Design
+from .._kernels.differential.moderation import DispersionPrior, learn_prior, moderated_test
+from .._kernels.differential.sites import estimable
+from .._kernels.distributions import ratio
+from .._kernels.fdr import benjamini_hochberg
+from .._layout import keys
+from .._layout.blocks import Block, Counts, join_columns
+from .._layout.counts import find_counts, require_reads, subsample, survey, warn_about_samples
+from .._layout.outputs import add_site_results
+from .._layout.regions import find_regions
+from .._parameters import check_between, check_option, check_whole
+from . import tag_libraries
+from .base import SiteSelector
+from .differential_design import Trait, design_matrix, read_trait
+from .tag_libraries import Anchors, SizeFactor, TagDesign
+
+_LEARNING_SITES = 20_000
+
+
+class DifferentialMethylation(SiteSelector):
+    """Find the sites or regions whose methylation differs between groups, or follows a trait.
+
+    The test is an overdispersed regression on the counts, so that groups may differ in depth.
+    Reads bisulfite counts (``X`` and ``layers["mc"]``) or tag counts (``X`` and the MspI control).
+
+    Parameters
+    ----------
+    fdr : float, default=0.05
+    covariates : str or list of str, optional
+        ``obs`` columns to adjust for: numbers as linear terms, all else as factors.
+    regions : str or DataFrame, optional
+        As in :class:`RRBSQuantifier` for bisulfite counts, and :class:`TPEQuantifier` for tags.
+    pairs : str, optional
+        An ``obs`` column that is the same for paired samples.
+    trait : {"auto", "groups", "continuous"}, default="auto"
+        How to read ``y``. ``"auto"`` takes labels, two values, and up to ten repeated integers
+        as groups, and other numbers as continuous.
+    min_samples : int, default=2
+        A site is tested if each group has this many samples covered, or all that it has.
+    size_factor, anchors, detection_limit, max_gap
+        For tag counts, as in :class:`TPEQuantifier`.
+    layer, mc_layer, control, chrom_key, pos_key : str
+        Where the reads (None: ``X``), methylated reads, MspI tags and coordinates are.
+    random_state : int or None, default=0
+        Seeds the choice of the sites (at most 20,000) that dispersions are learned from.
+    n_jobs : int, default=-1
+        Threads; -1 uses all cores.
+
+    Attributes
+    ----------
+    results_ : DataFrame with one row per site or region
+        The ``difference`` in level with its 95% interval (``lower``, ``upper``), ``pvalue``,
+        ``qvalue``, the call ``differs``, each group's level, the ``dispersion`` and the covered
+        ``n_samples``. The difference is the second group less the first; of more groups, the
+        highest less the lowest; of a trait, per unit. NaN where too few samples are covered.
+
+    Examples
+    --------
+    >>> from skmeth import DifferentialMethylation, datasets
+    >>> cpgs, truth = datasets.simulate_groups(2000, n_samples=(4, 4))
+    >>> test = DifferentialMethylation().fit(cpgs, cpgs.obs["group"])
+    >>> bool((truth[test.results_["differs"]] != 0).mean() > 0.9)
+    True
+    """
+
+    def __init__(
+        self,
+        fdr: float = 0.05,
+        covariates: str | Sequence[str] | None = None,
+        regions: str | pd.DataFrame | None = None,
+        *,
+        pairs: str | None = None,
+        trait: str = "auto",
+        min_samples: int = 2,
+        size_factor: SizeFactor = None,
+        anchors: Anchors = None,
+        detection_limit: int | str | None = "auto",
+        max_gap: int = 75,
+        layer: str | None = None,
+        mc_layer: str = keys.MC,
+        control: str = keys.MSPI,
+        chrom_key: str = keys.CHROM,
+        pos_key: str = keys.POS,
+        random_state: int | None = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.fdr = fdr
+        self.covariates = covariates
+        self.regions = regions
+        self.pairs = pairs
+        self.trait = trait
+        self.min_samples = min_samples
+        self.size_factor = size_factor
+        self.anchors = anchors
+        self.detection_limit = detection_limit
+        self.max_gap = max_gap
+        self.layer = layer
+        self.mc_layer = mc_layer
+        self.control = control
+        self.chrom_key = chrom_key
+        self.pos_key = pos_key
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: AnnData, y: Any = None) -> Self:
+        """Test every site or region against ``y``: a group or a number for each sample."""
+        check_between("fdr", self.fdr, 0, 1)
+        check_option("trait", self.trait, ("auto", "groups", "continuous"))
+        check_whole("min_samples", self.min_samples, 1)
+        counts = self._counts(X)
+        trait = read_trait(X, y, self.trait)
+        matrix = design_matrix(X, trait, self.covariates, self.pairs)
+        found = survey(counts)
+        require_reads(counts, found)
+
+        tags = keys.MSPI in counts.matrices
+        max_gap = self.max_gap if tags else None
+        regions = find_regions(X, self.regions, self.chrom_key, self.pos_key, max_gap)
+        factors, limit = np.ones(X.n_obs), 1
+        if tags:
+            regions = tag_libraries.assayed_regions(counts, regions)
+            libraries = TagDesign.of(
+                counts, found, regions, self.detection_limit, self.random_state
+            )
+            given = tag_libraries.given_size_factors(
+                X, counts, found, self.size_factor, self.anchors
+            )
+            fitted = libraries.libraries(counts, found, given, False, {})[1]
+            factors, limit = tag_libraries.require_size_factors(fitted), libraries.limit
+        else:
+            warn_about_samples(counts.samples[found.failed], "no reads, so left out as failed.")
+        offset, binomial = np.nan_to_num(np.log(factors)), not counts.has_shared_control
+        design = Design(
+            matrix, trait.columns.shape[1], trait.scenarios.copy(), offset, binomial, tags
+        )
+        test = _Test(design, trait, ~np.isnan(factors), limit, self.min_samples)
+
+        pooled = regions.pool(counts)
+        chosen = subsample(len(regions), _LEARNING_SITES, self.random_state)
+        prior = learn_prior(*test.testable(pooled.take(chosen))[:2], design)
+        table = join_columns(pooled.map(partial(test.run, prior)))
+        if np.isnan(table["pvalue"]).all():
+            raise ValueError(
+                f"No sites are left to test: none has {self.min_samples} covered samples in each "
+                "group. Lower min_samples, or pool sites with regions=."
+            )
+        self.results_ = pd.DataFrame(table, regions.names, copy=False)
+        self.results_.insert(4, "qvalue", benjamini_hochberg(table["pvalue"]))
+        self.results_.insert(5, "differs", self.results_["qvalue"] <= self.fdr)
+        self._regions = regions
+        self._remember_sites(counts)
+        return self
+
+    def _counts(self, X: AnnData) -> Counts:
+        optional = {keys.MC: self.mc_layer, keys.MSPI: self.control}
+        counts = find_counts(X, self.layer, optional=optional, n_jobs=self.n_jobs)
+        if len(counts.matrices) != 2:
+            raise ValueError(
+                f"Expected either methylated reads in layers['{self.mc_layer}'], or MspI tags in "
+                f"layers or var['{self.control}']. Add the one that is missing, or drop the other."
+            )
+        return counts
+
+    def _support(self) -> np.ndarray:
+        return self._regions.sites_of(self.results_["differs"].to_numpy(), len(self.sites_))
+
+    def _annotate(self, X: AnnData) -> AnnData:
+        if self._regions.members is None:
+            return add_site_results(X, self.results_)
+        # A site in several regions is reported with the most significant.
+        members, offsets = self._regions.explicit()
+        rows = self.results_.iloc[np.repeat(np.arange(len(self.results_)), np.diff(offsets))]
+        rows = (
+            rows.rename_axis("tested_region").reset_index().set_axis(members).sort_values("pvalue")
+        )
+        rows = rows[~rows.index.duplicated()]
+        return add_site_results(X, rows.set_axis(self.sites_[rows.index]))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+class _Test(NamedTuple):
+    """All that is needed to test a block of sites."""
+
+    design: Design
+    trait: Trait
+    usable: np.ndarray
+    limit: int
+    min_samples: int
+
+    def trials(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Events and trials, samples x sites. With a shared control, a covered cell is one trial."""
+        if not self.design.tags:
+            return block[keys.MC], block[keys.TOTAL]
+        hpaii, mspi = block[keys.TOTAL], block[keys.MSPI]
+        covered = self.usable[:, None] & (mspi + hpaii * (self.limit == 1) > 0)
+        hpaii = np.where(hpaii > 0, hpaii, self.limit // 2) * covered
+        n = (hpaii + mspi if self.design.binomial else 1) * covered
+        if self.limit > 1:
+            # Censoring follows depth. Keep the cells that are expected to clear the limit well,
+            # judged by the site as a whole and not by the cell's own outcome.
+            factor = np.exp(self.design.offset)[:, None]
+            cut = factor * ratio(hpaii.sum(0), (factor * mspi * covered).sum(0))
+            fewest = n * np.minimum(cut, 1) / (1 + cut) if self.design.binomial else cut * mspi
+            n = n * (fewest >= 2 * self.limit)
+        return hpaii * (n > 0), n
+
+    def testable(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Events and trials of the testable sites, sites x samples; their mask; covered samples."""
+        y, n = (np.ascontiguousarray(each.T, float) for each in self.trials(block))
+        keep = estimable(n, self.design)
+        if self.trait.groups is not None:
+            member = np.eye(len(self.trait.scenarios))[self.trait.groups.codes]
+            keep &= ((n > 0) @ member >= np.minimum(member.sum(0), self.min_samples)).all(1)
+        return y[keep], n[keep], keep, (n > 0).sum(1)
+
+    def run(self, prior: DispersionPrior, block: Block) -> Block:
+        y, n, keep, n_samples = self.testable(block)
+        pvalue, levels, centre, margin, dispersion = moderated_test(y, n, self.design, prior)
+        if self.design.tags:  # the rates are 1 - level, times the tags of a shared control
+            control = np.ones(len(y)) if self.design.binomial else block[keys.MSPI][0, keep]
+            noise = 0 if self.design.binomial else 1.96 * centre / np.sqrt(control)
+            levels = np.maximum(1 - levels / control[:, None], 0)
+            centre, margin = -centre / control, np.hypot(margin, noise) / control
+        difference = np.diff(levels)[:, 0] if levels.shape[1] == 2 else np.ptp(levels, axis=1)
+        columns = {
+            "difference": difference / self.trait.unit,
+            "lower": np.clip(centre - margin, -1, difference) / self.trait.unit,
+            "upper": np.clip(centre + margin, difference, 1) / self.trait.unit,
+            "pvalue": pvalue,
+        }
+        if self.trait.groups is not None:
+            names = (f"level_{group}" for group in self.trait.groups.categories)
+            columns.update(zip(names, levels.T, strict=True))
+        columns["dispersion"] = dispersion
+        table = np.full((len(columns), len(keep)), np.nan)
+        table[:, keep] = list(columns.values())
+        return {**dict(zip(columns, table, strict=True)), "n_samples": n_samples}

@@ -1,0 +1,1 @@
+"""Tests of a difference in methylation, on counts, with dispersions shrunk across sites."""

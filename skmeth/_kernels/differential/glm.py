@@ -1,0 +1,150 @@
+"""Overdispersed regression of one site's counts.
+
+Binomial: y of n reads, a logit link, and variance n p (1 - p) (1 + n phi) / (1 + phi).
+Otherwise: a log link and variance mean + phi mean**2. Either way a cell with n = 0 is absent.
+"""
+
+from math import lgamma
+from typing import NamedTuple
+
+import numpy as np
+
+from ..numerics import compiled
+
+_RIDGE = 1e-9
+
+
+class Design(NamedTuple):
+    matrix: np.ndarray  # samples x columns, the tested columns last
+    n_tested: int
+    scenarios: np.ndarray  # values of the tested columns at which levels are reported
+    offset: np.ndarray  # log size factors of tag libraries, else 0
+    binomial: bool
+    tags: bool
+
+
+class Fit(NamedTuple):
+    """Room for one site's fit, reused from site to site."""
+
+    y: np.ndarray
+    n: np.ndarray  # trials, discounted for overdispersion
+    beta: np.ndarray
+    mean: np.ndarray  # per trial
+    weight: np.ndarray
+    residual: np.ndarray
+    step: np.ndarray
+    factor: np.ndarray  # the lower Cholesky factor of the information
+
+
+@compiled
+def new_fit(design: Design) -> Fit:
+    m, p = design.matrix.shape
+    e = np.empty
+    return Fit(e(m), e(m), np.zeros(p), e(m), e(m), e(m), e(p), e((p, p)))
+
+
+@compiled
+def discount(n: float, phi: float) -> float:
+    """What one of n overdispersed trials is worth."""
+    return (1 + phi) / (1 + n * phi)
+
+
+@compiled
+def factorise(matrix: np.ndarray, weight: np.ndarray, p: int, factor: np.ndarray) -> None:
+    """The Cholesky factor of X'WX, for the first p columns."""
+    factor.fill(0.0)
+    for j in range(len(matrix)):
+        for a in range(p):
+            scaled = matrix[j, a] * weight[j]
+            if scaled != 0:  # pairs make most entries zero
+                for b in range(a + 1):
+                    factor[a, b] += scaled * matrix[j, b]
+    for a in range(p):
+        for b in range(a + 1):
+            rest = factor[a, b]
+            for k in range(b):
+                rest -= factor[a, k] * factor[b, k]
+            factor[a, b] = np.sqrt(max(rest, 0.0) + _RIDGE) if a == b else rest / factor[b, b]
+
+
+@compiled
+def whiten(factor: np.ndarray, p: int, vector: np.ndarray) -> float:
+    """Solve L x = vector in place, and return x'x = vector' (X'WX)^-1 vector."""
+    norm = 0.0
+    for a in range(p):
+        for k in range(a):
+            vector[a] -= factor[a, k] * vector[k]
+        vector[a] /= factor[a, a]
+        norm += vector[a] ** 2
+    return norm
+
+
+@compiled
+def _evaluate(design: Design, p: int, phi: float, fit: Fit) -> None:
+    for j in range(len(fit.y)):
+        eta = design.offset[j]
+        for a in range(p):
+            eta += design.matrix[j, a] * fit.beta[a]
+        odds = np.exp(min(max(eta, -30.0), 30.0))
+        if design.binomial:
+            fit.mean[j] = odds / (1 + odds)
+            fit.weight[j] = fit.n[j] * fit.mean[j] / (1 + odds)
+            fit.residual[j] = fit.y[j] - fit.n[j] * fit.mean[j]
+        else:
+            fit.mean[j] = odds
+            fit.weight[j] = fit.n[j] * odds / (1 + phi * odds)
+            fit.residual[j] = fit.n[j] * (fit.y[j] - odds) / (1 + phi * odds)
+
+
+@compiled
+def solve(design: Design, p: int, phi: float, fit: Fit) -> None:
+    """Fisher scoring on the first p columns, from ``fit.beta``."""
+    for _ in range(50):
+        _evaluate(design, p, phi, fit)
+        factorise(design.matrix, fit.weight, p, fit.factor)
+        for a in range(p):
+            fit.step[a] = 0.0
+            for j in range(len(fit.y)):
+                fit.step[a] += design.matrix[j, a] * fit.residual[j]
+        if whiten(fit.factor, p, fit.step) < 1e-6:
+            return
+        longest = 2.0  # a longer step would overshoot where the link is flat
+        for a in range(p - 1, -1, -1):
+            for k in range(a + 1, p):
+                fit.step[a] -= fit.factor[k, a] * fit.step[k]
+            fit.step[a] /= fit.factor[a, a]
+            longest = max(longest, abs(fit.step[a]))
+        for a in range(p):
+            fit.beta[a] += fit.step[a] * 2 / longest
+
+
+@compiled
+def quasi_log_likelihood(binomial: bool, phi: float, fit: Fit) -> float:
+    total = 0.0
+    for j in range(len(fit.y)):
+        y, n, mean = fit.y[j], fit.n[j], fit.mean[j]
+        if binomial:
+            total += y * np.log(mean) + (n - y) * np.log(1 - mean)
+        else:
+            total += n * (y * np.log(mean) - (y + 1 / phi) * np.log(1 + phi * mean))
+    return total
+
+
+@compiled
+def _log_rising(base: float, step: float, count: float) -> float:
+    """log of base (base + step) (base + 2 step) ..., with ``count`` factors."""
+    if count > 40:
+        return lgamma(base / step + count) - lgamma(base / step) + count * np.log(step)
+    product = 1.0
+    for k in range(int(count)):
+        product *= base + k * step
+    return np.log(product) if count else 0.0
+
+
+@compiled
+def log_likelihood(binomial: bool, y: float, n: float, mean: float, phi: float) -> float:
+    """The beta-binomial or negative binomial, up to terms free of the mean and of phi."""
+    if binomial:
+        both = _log_rising(mean, phi, y) + _log_rising(1 - mean, phi, n - y)
+        return both - _log_rising(1.0, phi, n)
+    return _log_rising(1.0, phi, y) + y * np.log(mean) - (y + 1 / phi) * np.log1p(phi * mean)

@@ -1,0 +1,84 @@
+"""Shrink dispersions across sites, and test with what remains unknown about them.
+
+A site's p-value is the chi-squared tail of its deviance, averaged over the posterior of its
+dispersion. With normal errors and a conjugate prior that is exactly limma's moderated F test;
+here the prior is learned freely, for each range of methylation.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import interpolate, special
+
+from ..mixture import mixing_weights
+from .glm import Design
+from .sites import compare, profile
+
+# Likelihoods are computed on a coarse grid of log dispersion, and interpolated to a fine one.
+_COARSE, _FINE = (np.linspace(np.log(5e-4), np.log(5), n) for n in (9, 33))
+_REFINE = interpolate.CubicSpline(_COARSE, np.eye(len(_COARSE)))(_FINE).T
+_BUMPS = special.softmax(-0.5 * ((_FINE - _FINE[::2, None]) / 0.5) ** 2, axis=1)
+_PSEUDO_SITES = 5 * special.softmax(-0.5 * ((_FINE[::2] - np.log(0.1)) / 1.5) ** 2)
+_SITES_PER_STRATUM, _MAX_STRATA = 400, 12
+
+
+class DispersionPrior(NamedTuple):
+    edges: np.ndarray  # of the strata of the pooled rate
+    weights: np.ndarray  # strata x fine grid
+
+
+class Comparison(NamedTuple):
+    pvalue: np.ndarray
+    rates: np.ndarray
+    centre: np.ndarray
+    margin: np.ndarray  # half the width of a 95% interval about the centre
+    dispersion: np.ndarray
+
+
+def _pooled_rate(y: np.ndarray, n: np.ndarray) -> np.ndarray:
+    return y.sum(1) / n.sum(1)
+
+
+def _refined(y: np.ndarray, n: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndarray]:
+    adjusted, information = (each @ _REFINE for each in profile(y, n, design, np.exp(_COARSE)))
+    return np.exp(adjusted - adjusted.max(1, keepdims=True)), information
+
+
+def learn_prior(y: np.ndarray, n: np.ndarray, design: Design) -> DispersionPrior:
+    rate = _pooled_rate(y, n)
+    varies = (rate > 0) & ((rate < 1) | (not design.binomial))
+    y, n, rate = y[varies], n[varies], rate[varies]
+    n_strata = np.clip(len(y) // _SITES_PER_STRATUM, 1, _MAX_STRATA)
+    edges = np.sort(rate)[np.arange(1, n_strata) * len(y) // n_strata]
+    likelihood, stratum = _refined(y, n, design)[0] @ _BUMPS.T, np.searchsorted(edges, rate)
+    weights = [
+        mixing_weights(likelihood[stratum == k], _PSEUDO_SITES, 100)[0] for k in range(n_strata)
+    ]
+    return DispersionPrior(edges, weights @ _BUMPS)
+
+
+def moderated_test(
+    y: np.ndarray, n: np.ndarray, design: Design, prior: DispersionPrior
+) -> Comparison:
+    belief, information = _refined(y, n, design)
+    belief *= prior.weights[np.searchsorted(prior.edges, _pooled_rate(y, n))]
+    belief /= belief.sum(1, keepdims=True)
+
+    # Fit once, at the dispersion that gives the expected information; scale to the others.
+    information = np.exp(information - information[:, :1])
+    expected = (belief * information).sum(1, keepdims=True)
+    node = np.abs(information - expected).argmin(1)
+    scale = information / np.take_along_axis(information, node[:, None], 1)
+    deviance, rates, centre, variance = compare(y, n, design, np.exp(_FINE[node]))
+    scaled = deviance[:, None] * scale
+    if design.n_tested == 1:  # the same, ten times as fast
+        tails = special.erfc(np.sqrt(scaled / 2))
+    else:
+        tails = special.chdtrc(design.n_tested, scaled)
+    pvalue = np.minimum((belief * tails).sum(1), 1)
+
+    # Satterthwaite's degrees of freedom for the uncertain scale, and Fisher's expansion of t.
+    first, second = (belief * scale).sum(1), (belief * scale**2).sum(1)
+    per_df = (second / first**2 - 1) / 2
+    t = 1.96 + 2.372 * per_df + 2.823 * per_df**2 + 2.556 * per_df**3
+    return Comparison(pvalue, rates, centre, t * np.sqrt(variance / first), np.exp(belief @ _FINE))
