@@ -1,7 +1,8 @@
 """Run a function over blocks of sites, on threads or on Dask's current scheduler."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
@@ -36,12 +37,20 @@ def in_threads(
 ) -> Iterator[T]:
     """Yield ``func(item)`` in order, with a progress bar once that takes a while."""
     n_threads = min(effective_n_jobs(n_jobs), len(items))
-    with ThreadPoolExecutor(max(n_threads, 1)) as pool:
-        try:
-            results = pool.map(func, items) if n_threads > 1 else map(func, items)
-            yield from tqdm(results, total=len(items), unit=unit, **PROGRESS)
-        finally:
-            pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the queue
+    results = _ahead(func, items, n_threads) if n_threads > 1 else map(func, items)
+    yield from tqdm(results, total=len(items), unit=unit, **PROGRESS)
+
+
+def _ahead(func: Callable[[Any], T], items: Sequence[Any], n_threads: int) -> Iterator[T]:
+    """Keep only a few calls in hand, so that results cannot pile up and Ctrl-C is prompt."""
+    with ThreadPoolExecutor(n_threads) as pool:
+        running: deque[Future[T]] = deque()
+        for item in items:
+            running.append(pool.submit(func, item))
+            if len(running) > n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 @dataclass(frozen=True)

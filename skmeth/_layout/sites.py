@@ -23,13 +23,14 @@ def plain_contig(name: object) -> str:
 
 
 class Coordinates(NamedTuple):
-    """Places in a genome, as loci on contigs that are numbered in the order of their names."""
+    """Places in a genome, as loci on numbered contigs."""
 
     contigs: pd.Index
     loci: np.ndarray
 
     @classmethod
     def of(cls, chrom: pd.Series, pos: pd.Series | np.ndarray) -> "Coordinates":
+        """Number the contigs by name, so that loci do not depend on the order of the sites."""
         named = pd.Categorical(chrom)
         contigs = named.categories.astype(str).sort_values()
         number = contigs.get_indexer(named.categories.astype(str))
@@ -52,8 +53,13 @@ class Coordinates(NamedTuple):
         found = np.array([number.get(plain_contig(name), -1) for name in named.categories], int)
         return found[named.codes] * CONTIG_SPAN + np.asarray(pos, np.int64)
 
-    def within(self, intervals: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """``order, first, last``, such that interval i holds ``order[first[i]:last[i]]``."""
+    def within(
+        self, intervals: pd.DataFrame, strict: bool = True
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """``order, first, last``, such that interval i holds ``order[first[i]:last[i]]``.
+
+        If ``strict``, it is an error for the intervals to be on other contigs altogether.
+        """
         absent = [key for key in (keys.CHROM, keys.START, keys.END) if key not in intervals]
         if absent:
             raise ValueError(
@@ -65,7 +71,7 @@ class Coordinates(NamedTuple):
             raise ValueError(f"Interval {bad.idxmax()!r} does not have 0 <= start <= end.")
         order = np.argsort(self.loci, kind="stable")
         bounds = [self.locate(intervals[keys.CHROM], intervals[k]) for k in (keys.START, keys.END)]
-        if len(intervals) and (bounds[0] < 0).all():
+        if strict and len(intervals) and (bounds[0] < 0).all():
             raise ValueError(
                 f"No interval is on a contig of the sites ({intervals[keys.CHROM].iloc[0]!r} "
                 f"against {list(self.contigs[:3])}). Use the same genome build for both."
@@ -73,13 +79,33 @@ class Coordinates(NamedTuple):
         first, last = np.searchsorted(self.loci[order], bounds, "right")
         return order, first, last
 
-    def covered_by(self, intervals: pd.DataFrame) -> np.ndarray:
-        order, first, last = self.within(intervals)
+    def covered_by(self, intervals: pd.DataFrame, strict: bool = True) -> np.ndarray:
+        order, first, last = self.within(intervals, strict)
         n = len(order)
         open_intervals = np.bincount(first, minlength=n + 1) - np.bincount(last, minlength=n + 1)
         covered = np.empty(n, bool)
         covered[order] = np.cumsum(open_intervals[:n]) > 0
         return covered
+
+
+class ContigNumbers:
+    """Numbers contigs as they are met. ``chr1`` and ``1`` are one, spelled as it was first."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, tuple[int, str]] = {}
+
+    @property
+    def names(self) -> pd.Index:
+        return pd.Index([name for _, name in self._seen.values()])
+
+    def number(self, chrom: pd.Categorical, pos: np.ndarray) -> Coordinates:
+        numbers = [
+            self._seen.setdefault(plain_contig(name), (len(self._seen), str(name)))[0]
+            for name in chrom.categories
+        ]
+        return Coordinates(
+            self.names, (np.array(numbers) * CONTIG_SPAN)[chrom.codes] + np.asarray(pos)
+        )
 
 
 def genome_order(loci: np.ndarray) -> np.ndarray | None:

@@ -1,0 +1,68 @@
+"""Paths in, and files out."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeAlias
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Paths: TypeAlias = PathLike | Iterable[PathLike] | Mapping[str, PathLike]
+
+# What tools append to a sample's name.
+_SUFFIXES = re.compile(
+    r"([._](b?gz|bz2|zst|txt|[ct]sv|table|bam|cram|sam|cov|zero|bed|bedgraph|bedmethyl|bismark"
+    r"|cpg|cpg_report|cx_report|cytosinereport|merged_cpg_evidence|methylkit|mycpg|allc|cgmap"
+    r"|fastq|sorted|deduplicated|bismark_bt2|pe))+$",
+    re.IGNORECASE,
+)
+
+
+def named_paths(paths: Paths) -> dict[str, str]:
+    """Files by sample: the names of a mapping, else file names less their usual suffixes."""
+    if isinstance(paths, Mapping):
+        pairs = [(str(name), os.fspath(path)) for name, path in paths.items()]
+    else:
+        listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        pairs = [(_SUFFIXES.sub("", Path(path).name), os.fspath(path)) for path in listed]
+    if not pairs:
+        raise ValueError("No files were given. If a pattern made the list, check that it matches.")
+    named: dict[str, str] = {}
+    for name, path in pairs:
+        if name in named:
+            raise ValueError(
+                f"{named[name]} and {path} would both be sample '{name}'. "
+                "Name them yourself, as {sample: path}."
+            )
+        named[name] = existing(path)
+    return named
+
+
+def existing(path: PathLike) -> str:
+    """The path of a local file. htslib would take anything else for a URL."""
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"{path} is not a file. Check the path.")
+    return os.fspath(path)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a path to write to, which takes the place of ``path`` only once it is whole."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"{target.parent} is not a folder. Make it first.")
+    with TemporaryDirectory(prefix=f".{target.name}.unfinished.", dir=target.parent) as folder:
+        draft, old = Path(folder, target.name), Path(folder, f"{target.name}.old")
+        yield draft
+        if target.exists():
+            shutil.copymode(target, draft)
+        try:
+            if draft.is_dir() and target.exists():  # a folder cannot be renamed over another
+                target.rename(old)
+            draft.replace(target)
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
