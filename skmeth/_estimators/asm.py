@@ -26,7 +26,7 @@ from .asm_results import Model, alleles, posterior, sample_shares, screen
 from .base import MODELS, ScoreMixin, SiteSelector, fingerprint
 from .mixture import CountMixture, NBMixture
 
-_LEARNING_CELLS, _MIN_LEARNING_SNPS, _MAX_LEARNING_SNPS = 300_000, 3_000, 50_000
+_LEARNING_CELLS, _MIN_LEARNING_SNPS, _MAX_LEARNING_SNPS = 300_000, 2_000, 50_000
 
 
 class ASMScreener(ScoreMixin, SiteSelector):

@@ -148,7 +148,7 @@ class DifferentialMethylation(SiteSelector):
 
         pooled = regions.pool(counts)
         chosen = subsample(len(regions), _LEARNING_SITES, self.random_state)
-        prior = learn_prior(*test.testable(pooled.take(chosen))[:2], design)
+        prior = learn_prior(*test.testable(pooled.take(chosen))[0], design)
         table = join_columns(pooled.map(partial(test.run, prior)))
         if np.isnan(table["pvalue"]).all():
             raise ValueError(
@@ -219,20 +219,24 @@ class _Test(NamedTuple):
             n = n * (fewest >= 2 * self.limit)
         return hpaii * (n > 0), n
 
-    def testable(self, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Events and trials of the testable sites, sites x samples; their mask; covered samples."""
+    def testable(self, block: Block) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """The testable sites' events, trials and pooled rate; their mask; and covered samples."""
         y, n = (np.ascontiguousarray(each.T, float) for each in self.trials(block))
         keep = estimable(n, self.design)
         if self.trait.groups is not None:
             member = np.eye(len(self.trait.scenarios))[self.trait.groups.codes]
             keep &= ((n > 0) @ member >= np.minimum(member.sum(0), self.min_samples)).all(1)
-        return y[keep], n[keep], keep, (n > 0).sum(1)
+        y, trials = y[keep], n[keep]
+        exposure = trials.sum(1)
+        if not self.design.binomial:
+            exposure = trials @ np.exp(self.design.offset) * block[keys.MSPI][0, keep]
+        return [y, trials, y.sum(1) / exposure], keep, (n > 0).sum(1)
 
     def run(self, prior: DispersionPrior, block: Block) -> Block:
-        y, n, keep, n_samples = self.testable(block)
-        pvalue, levels, centre, margin, dispersion = moderated_test(y, n, self.design, prior)
+        sites, keep, n_samples = self.testable(block)
+        pvalue, levels, centre, margin, dispersion = moderated_test(*sites, self.design, prior)
         if self.design.tags:  # the rates are 1 - level, times the tags of a shared control
-            control = np.ones(len(y)) if self.design.binomial else block[keys.MSPI][0, keep]
+            control = np.ones(len(pvalue)) if self.design.binomial else block[keys.MSPI][0, keep]
             noise = 0 if self.design.binomial else 1.96 * centre / np.sqrt(control)
             levels = np.maximum(1 - levels / control[:, None], 0)
             centre, margin = -centre / control, np.hypot(margin, noise) / control

@@ -80,7 +80,6 @@ class Survey(NamedTuple):
     totals: Block  # role: each sample's reads
     smallest: dict[str, int]  # role: the smallest count above zero
     n_counted: np.ndarray  # each sample's counted cells
-    least_site_total: int  # the fewest reads of any counted site
 
     @property
     def failed(self) -> np.ndarray:
@@ -100,7 +99,6 @@ def survey(counts: Counts) -> Survey:
         {role: np.sum([part.totals[role] for part in parts], axis=0) for role in roles},
         {role: min(part.smallest[role] for part in parts) for role in roles},
         np.sum([part.n_counted for part in parts], axis=0),
-        min(part.least_site_total for part in parts),
     )
 
 
@@ -113,7 +111,6 @@ def _survey_block(block: Block) -> Survey:
         {role: values.sum(1) for role, values in reads.items()},
         {role: int(np.where(v > 0, v, _NONE).min()) for role, v in reads.items()},
         mask.sum(1),
-        int(np.where(mask.any(0), reads[keys.TOTAL].sum(0), _NONE).min()),
     )
 
 

@@ -11,7 +11,7 @@ The state of the sample's genotype sets the dose and the share, unless the cell 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from ..distributions import log_choose, nb_logpmf, nb_mean_score, nb_size_score
 from ..numerics import distinct
@@ -136,6 +136,8 @@ class Likelihood:
         total, alt = total * called, alt * called
         self.depth_key, (self.sample, self.count) = distinct(np.arange(total.shape[1]), total)
         self.allele_key, (self.key_genotype, n, k) = distinct(self.genotype * called, total, alt)
+        member = sparse.eye_array(total.shape[1], format="csc")[:, self.sample]
+        self.by_sample = sparse.vstack([member, member * self.count])  # sums cells, then reads
         self.log_choose = log_choose(n, k)
         # The beta-binomial is three gamma functions of one count each.
         self.split_counts = [distinct(count) for count in (n - k, k, n)]
@@ -147,16 +149,14 @@ class Likelihood:
         value, _, _, (posterior, *_) = self._sweep(parameters, differentiate=False)
         return value, posterior
 
-    def gradient(self, parameters: Parameters) -> tuple[float, Parameters, np.ndarray]:
-        """The log-likelihood, its gradient, and the expected number of SNPs in each state."""
+    def gradient(self, parameters: Parameters) -> tuple[float, Parameters]:
+        """The log-likelihood and its gradient."""
         value, depth, split, (_, d_depth, d_allele, d_prior) = self._sweep(parameters, True)
 
         # Both negative binomial scores are linear in what depends on sample and count together.
         means, sizes = parameters.means(), parameters.dose_sizes()
         mass = d_depth * depth
-        cells, reads = np.zeros((2, *means.shape))
-        np.add.at(cells, self.sample, mass)
-        np.add.at(reads, self.sample, mass * self.count[:, None, None])
+        cells, reads = (self.by_sample @ mass.reshape(len(mass), -1)).reshape(2, *means.shape)
         average = reads / np.maximum(cells, 1e-300)
         d_means = cells * nb_mean_score(average, means, sizes)
         rising = special.digamma(self.count[:, None] + sizes.T) - special.digamma(sizes.T)
@@ -180,7 +180,7 @@ class Likelihood:
             shares=(d_log_a * b - d_log_b * a) / (a + b) @ _SHARES,
             overdispersions=-np.bincount(_IS_HOMOZYGOUS, d_log_a + d_log_b),
         )
-        return value, gradient, d_prior.sum(1)
+        return value, gradient
 
     def _rising(self, func: np.ufunc, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
         """func(count + shape) - func(shape) for the REF, ALT and all reads of each allele key."""

@@ -10,6 +10,7 @@ from ..mixture import Mixture
 from ..numerics import maximise
 from .empirical import IS_ASM, Likelihood, Parameters
 from .states import JOINT, METHYLATED, UNMETHYLATED, Alleles
+from .truncation import Truncation
 
 
 class _Prior(NamedTuple):
@@ -48,7 +49,7 @@ _PRIORS = {
 _CONCORDANT = (JOINT == UNMETHYLATED).all(1) | (JOINT == METHYLATED).all(1)
 _PSEUDO_SNPS = np.select([_CONCORDANT, IS_ASM], [10.0, 0.1], 0.02)
 _CONTRAST_SD = 0.5  # how far a library's log(signal / background) is expected to stray
-_PILOT_SNPS = 3000
+_PILOT_CELLS, _MIN_PILOT_SNPS = 12_000, 300
 
 
 def learn(
@@ -60,16 +61,20 @@ def learn(
     prior |= _PRIORS
     if not overdispersed:
         prior["sizes"] = _fixed(np.log([MAX_SIZE / 100] * 2))
+    if len(cells.total) == 1:  # one person has nobody to differ from
+        centre, sd, low, high = prior["departures"]
+        prior["departures"] = _Prior(centre, sd, low, np.r_[low[:3], high[3:]])
     if allele_fraction is not None:
         centre, sd, low, high = prior["shares"]
         given = (np.where([0, 1, 0], logit(allele_fraction), each) for each in (centre, low, high))
         prior["shares"] = _Prior(next(given), sd, *given)
 
     parameters = Parameters(**{name: each.centre for name, each in prior.items()})
-    step = -(-cells.total.shape[1] // _PILOT_SNPS)
-    pilot = Alleles(*(part[:, ::step] for part in cells))
+    called = np.flatnonzero((cells.genotype >= 0).any(0))
+    step = -(-len(called) // max(_PILOT_CELLS // len(cells.total), _MIN_PILOT_SNPS))
+    pilot = Alleles(*(part[:, called[::step]] for part in cells))
     # Curvature depends on where the climb has got to, so it is gauged anew for each leg.
-    for part, max_iter in ((pilot, 15), (pilot, 40), (cells, 200)):
+    for part, max_iter in ((pilot, 15), (pilot, 40), (cells, 60)):
         parameters = _climb(part, parameters, prior, max_iter)
     return parameters
 
@@ -93,7 +98,7 @@ def _libraries_prior(cells: Alleles, fold: float, methylated: float) -> dict[str
     called = cells.genotype >= 0
     capped = np.minimum(cells.total, 1 + np.quantile(cells.total[called], 0.99))
     mean = ((capped * called).sum(1) + 0.5) / (called.sum(1) + 1)
-    gain = np.clip(fold - 1, 3, 1000)
+    gain = np.clip(fold - 1, 10, 1000)  # a mixture fitted after a filter finds far too little
     background = np.log(mean / (1 + gain * np.clip(methylated, 0.2, 0.8)))
     return {
         name: _Prior(centre, 2.0, centre - 10, centre + 6)
@@ -108,7 +113,7 @@ def _climb(
     max_iter: int,
     contrast: float | None = None,
 ) -> Parameters:
-    likelihood = Likelihood(cells)
+    likelihood, truncation = Likelihood(cells), Truncation(cells)
     ordered = [prior[name] for name in Parameters._fields]
     centre = np.concatenate([each.centre for each in ordered])
     precision = np.concatenate([np.full(len(each.centre), each.sd**-2.0) for each in ordered])
@@ -116,7 +121,10 @@ def _climb(
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         at = start.like(flat)
-        value, gradient, _ = likelihood.gradient(at)
+        value, gradient = likelihood.gradient(at)
+        if truncation.applies:
+            correction, slope = truncation.gradient(at)
+            value, gradient = value + correction, at.like(gradient.flat() + slope.flat())
         log_prevalence = at.states - np.logaddexp.reduce(at.states)
         stray = at.signal - at.background
         stray = (stray - (stray.mean() if contrast is None else contrast)) / _CONTRAST_SD

@@ -15,7 +15,7 @@ from .glm import Design
 from .sites import compare, profile
 
 # Likelihoods are computed on a coarse grid of log dispersion, and interpolated to a fine one.
-_COARSE, _FINE = (np.linspace(np.log(5e-4), np.log(5), n) for n in (9, 33))
+_COARSE, _FINE = (np.linspace(np.log(5e-4), np.log(15), n) for n in (10, 37))
 _REFINE = interpolate.CubicSpline(_COARSE, np.eye(len(_COARSE)))(_FINE).T
 _BUMPS = special.softmax(-0.5 * ((_FINE - _FINE[::2, None]) / 0.5) ** 2, axis=1)
 _PSEUDO_SITES = 5 * special.softmax(-0.5 * ((_FINE[::2] - np.log(0.1)) / 1.5) ** 2)
@@ -35,17 +35,13 @@ class Comparison(NamedTuple):
     dispersion: np.ndarray
 
 
-def _pooled_rate(y: np.ndarray, n: np.ndarray) -> np.ndarray:
-    return y.sum(1) / n.sum(1)
-
-
 def _refined(y: np.ndarray, n: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndarray]:
     adjusted, information = (each @ _REFINE for each in profile(y, n, design, np.exp(_COARSE)))
     return np.exp(adjusted - adjusted.max(1, keepdims=True)), information
 
 
-def learn_prior(y: np.ndarray, n: np.ndarray, design: Design) -> DispersionPrior:
-    rate = _pooled_rate(y, n)
+def learn_prior(y: np.ndarray, n: np.ndarray, rate: np.ndarray, design: Design) -> DispersionPrior:
+    """From sites x samples counts, and each site's pooled rate, which stands for its level."""
     varies = (rate > 0) & ((rate < 1) | (not design.binomial))
     y, n, rate = y[varies], n[varies], rate[varies]
     n_strata = np.clip(len(y) // _SITES_PER_STRATUM, 1, _MAX_STRATA)
@@ -58,10 +54,10 @@ def learn_prior(y: np.ndarray, n: np.ndarray, design: Design) -> DispersionPrior
 
 
 def moderated_test(
-    y: np.ndarray, n: np.ndarray, design: Design, prior: DispersionPrior
+    y: np.ndarray, n: np.ndarray, rate: np.ndarray, design: Design, prior: DispersionPrior
 ) -> Comparison:
     belief, information = _refined(y, n, design)
-    belief *= prior.weights[np.searchsorted(prior.edges, _pooled_rate(y, n))]
+    belief *= prior.weights[np.searchsorted(prior.edges, rate)]
     belief /= belief.sum(1, keepdims=True)
 
     # Fit once, at the dispersion that gives the expected information; scale to the others.
