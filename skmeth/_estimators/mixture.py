@@ -89,11 +89,8 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         check_whole("n_components", self.n_components, 1, 100)
         check_whole("max_iter", self.max_iter, 1)
         check_between("tol", self.tol, 0)
-        values, frequencies = np.hstack(list(counts.map(partial(_histogram, ~failed))))
-        values, group = np.unique(values, return_inverse=True)
         fit = fit_mixture(
-            values,
-            np.bincount(group, frequencies),
+            *self._histogram(counts, failed),
             self.n_components,
             overdispersed=self._overdispersed,
             tol=self.tol,
@@ -178,6 +175,15 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
     def _n_parameters(self) -> int:
         return (2 + self._overdispersed) * len(self.means_) - 1
 
+    @staticmethod
+    def _histogram(
+        counts: Counts, failed: np.ndarray | bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct counts, ascending, and their frequencies."""
+        values, frequencies = np.hstack(list(counts.map(partial(_tally, failed))))
+        values, group = np.unique(values, return_inverse=True)
+        return values, np.bincount(group, frequencies)
+
     def _log_likelihood(self, X: Any) -> np.ndarray:
         """Each sample's sum, and its number of cells."""
         return np.sum(list(self._fitted_counts(X).map(partial(_row_sums, self._mixture))), axis=0)
@@ -234,8 +240,8 @@ class NBMixture(CountMixture):
     _overdispersed = True
 
 
-def _histogram(rows: np.ndarray, block: Block) -> np.ndarray:
-    index, (values,) = distinct(block[keys.TOTAL][counted(block) & rows[:, None]])
+def _tally(failed: np.ndarray | bool, block: Block) -> np.ndarray:
+    index, (values,) = distinct(block[keys.TOTAL][counted(block) & ~np.reshape(failed, (-1, 1))])
     return np.array([values, np.bincount(index, minlength=len(values))])
 
 

@@ -2,6 +2,7 @@
 
 from ._allele_tables import read_allele_counts
 from ._bisulfite import read_bisulfite
+from ._bisulfite_table import read_bisulfite_table
 from ._count_alleles import count_alleles
 from ._count_tags import count_tags
 from ._genotypes import read_genotypes
@@ -19,6 +20,7 @@ __all__ = [
     "mask_cnvs",
     "read_allele_counts",
     "read_bisulfite",
+    "read_bisulfite_table",
     "read_genotypes",
     "read_tag_counts",
     "write_allele_reads",

@@ -120,16 +120,12 @@ def _read_one(
     table = Table(source, columns)
     cells = table.cells(["alt_count", "ref_count", "total", "genotype"])
     rows = snp_rows(table)
-    alt = table.numbers(*cells.columns["alt_count"], missing_ok=True)
     if "ref_count" in cells.columns:
-        ref = table.numbers(*cells.columns["ref_count"], missing_ok=True)
+        ref, alt = (
+            table.numbers(*cells.columns[f], missing_ok=True) for f in ("ref_count", "alt_count")
+        )
     elif "total" in cells.columns:
-        total = table.numbers(*cells.columns["total"], missing_ok=True)
-        for i in np.flatnonzero((alt > total) & (total >= 0))[:1]:
-            raise ValueError(
-                f"{table.name} has more ALT reads than reads at '{rows.index[cells.row[i]]}'. "
-                "The total must hold the reads on both alleles."
-            )
+        alt, total = table.part_and_total(cells, rows, "alt_count")
         ref = np.where(total >= 0, total - alt, -1)
     else:
         raise table.lacks("ref_count")

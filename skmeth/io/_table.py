@@ -34,6 +34,7 @@ NAMES = {
     "ref_count": "refcount refcounts refreads refdepth nref",
     "alt_count": "altcount altcounts altreads altdepth nalt",
     "total": "total totalcount totalcounts totalreads depth coverage",
+    "methylated": "methylated meth mc methreads numcs",
     "hpaii": "hpaii hpa2 hpaiicount hpaiitags",
     "mspi": "mspi msp1 mspicount mspitags",
     "size_factor": "sizefactor",
@@ -104,6 +105,21 @@ class Table:
     def numbers(self, *names: str, missing_ok: bool = False) -> np.ndarray:
         read = (whole_numbers(self.data[n], self.where(n), missing_ok=missing_ok) for n in names)
         return np.concatenate(list(read))
+
+    def part_and_total(
+        self, cells: Cells, rows: pd.DataFrame, field: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A count and the total that holds it, with -1 for what is missing."""
+        if "total" not in cells.columns:
+            raise self.lacks("total")
+        part, total = (self.numbers(*cells.columns[f], missing_ok=True) for f in (field, "total"))
+        for i in np.flatnonzero((part > total) & (total >= 0))[:1]:
+            raise ValueError(
+                f"{self.name} has more reads in '{field}' than in 'total' for sample "
+                f"'{cells.samples[cells.sample[i]]}' at '{rows.index[cells.row[i]]}'. The total "
+                "must hold all reads."
+            )
+        return part, total
 
     def sites(self, details: Iterable[str] = ()) -> pd.DataFrame:
         """Each row's site, named by its coordinates where it has them, and further fields."""

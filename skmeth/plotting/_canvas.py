@@ -1,0 +1,80 @@
+"""Colours, axes, and scatter plots that stay quick with a million points."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._extras import require
+from .._layout.annotations import frame
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+else:
+    Axes: TypeAlias = Any
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, PURPLE, SKY, RED, GREY = (
+    "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#999999"
+)  # fmt: skip
+COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
+MARKERS = "os^Dv<"
+_CELLS = 400  # along each axis; a second point in one cell would not be seen
+
+
+def canvas(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
+    if ax is None:
+        _, ax = require("matplotlib.pyplot").subplots(layout="constrained")
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def legend(ax: Axes) -> Axes:
+    """Above the plot: searching a million points for a free corner is slow, and may fail."""
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small")
+    return ax
+
+
+def visible(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The positions of one finite point from each cell of a fine grid."""
+    at = np.flatnonzero(np.isfinite(x + y))
+    if len(at) < _CELLS:
+        return at
+    i, j = (np.rint((v - v.min()) / (np.ptp(v) or 1) * _CELLS) for v in (x[at], y[at]))
+    return at[~pd.Index(i * (_CELLS + 1) + j).duplicated()]
+
+
+def scatter_calls(
+    ax: Axes, x: np.ndarray, y: np.ndarray, called: pd.Series, label: str, log_x: bool = False
+) -> Axes:
+    spaced = np.log(x) if log_x else x
+    for rows, style in (
+        (~called.to_numpy(), {"color": GREY, "marker": ".", "ms": 3, "label": "not called"}),
+        (
+            called.to_numpy(),
+            {"color": RED, "marker": "^", "ms": 3, "label": f"{label} ({called.sum():,})"},
+        ),
+    ):
+        shown = np.flatnonzero(rows)[visible(spaced[rows], y[rows])]
+        ax.plot(x[shown], y[shown], linestyle="", markeredgewidth=0, rasterized=True, **style)
+    return legend(ax)
+
+
+def results_table(source: Any, *columns: str) -> pd.DataFrame:
+    """The results in a fitted estimator, an annotated AnnData, or the table itself."""
+    table = (
+        frame(source.var) if isinstance(source, AnnData) else getattr(source, "results_", source)
+    )
+    absent = [key for key in columns if key not in getattr(table, "columns", ())]
+    if absent:
+        raise ValueError(f"The results lack {absent}. Give the AnnData from skmeth.annotate.")
+    return table
+
+
+def chosen_samples(names: pd.Index, samples: Sequence[str] | None, most: int) -> list[str]:
+    for name in pd.Index(samples or []).difference(names):
+        raise ValueError(f"'{name}' is not a sample. Choose among {list(names[:8])}.")
+    return list(samples or names[:most])

@@ -1,0 +1,39 @@
+"""Benchmarks: python tests/benchmarks/run.py [part ...] [--only TEXT]
+
+Without a part, all run. Each prints Markdown tables. Peers that are not installed, and real data
+without SKMETH_TEST_DATA, are skipped.
+"""
+
+import argparse
+import warnings
+
+import accuracy
+import methods
+import pandas as pd
+import peers
+import scale
+
+PARTS = {"methods": methods, "peers": peers, "scale": scale, "accuracy": accuracy}
+
+
+def markdown(rows):
+    table = pd.DataFrame(rows).map(lambda v: f"{v:.3g}" if isinstance(v, float) and v < 999 else v)
+    table = table.map(lambda v: f"{v:,.0f}" if isinstance(v, float) else v).replace("nan", "")
+    lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
+    parser.add_argument("--only", default="", help="run the tables whose name holds this")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for part in arguments.parts or PARTS:
+        for table in PARTS[part].TABLES:
+            if arguments.only in table.__name__:
+                rows = list(table())
+                print(
+                    f"\n## {part}: {table.__name__}\n\n{markdown(rows) if rows else 'Skipped.'}",
+                    flush=True,
+                )
