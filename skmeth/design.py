@@ -81,7 +81,7 @@ def required_depth(
 
     Examples
     --------
-    >>> needed = required_depth(error=0.08, n_regions=1000).set_index("method")["depth"]
+    >>> needed = required_depth(consistency=0.97, n_regions=1000).set_index("method")["depth"]
     >>> bool(needed["empirical"] < needed["published"] < needed["TPE"])
     True
     """

@@ -18,7 +18,7 @@ from .._kernels.asm.states import JOINT, N_STATES, Alleles
 from .._kernels.mixture import Mixture
 from .._layout import keys
 from .._layout.annotations import sample_column
-from .._layout.blocks import Counts
+from .._layout.blocks import Counts, serial_blas
 from .._layout.counts import find_counts, require_reads, subsample, survey, warn_about_samples
 from .._layout.outputs import add_site_results
 from .._parameters import check_between, check_option
@@ -114,6 +114,7 @@ class ASMScreener(ScoreMixin, SiteSelector):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @serial_blas()
     def fit(self, X: AnnData, y: Any = None) -> Self:
         """Learn the model and screen the SNPs. ``y`` is ignored."""
         check_option("model", self.model, MODELS)
@@ -226,7 +227,8 @@ class ASMScreener(ScoreMixin, SiteSelector):
             return tuple(np.ones(n) for n in N_STATES)
         if self.model != "published":
             raise ValueError("The empirical model learns its prior. Use dirichlet=None with it.")
-        weights = tuple(np.asarray(each, float) for each in np.asarray(self.dirichlet, object).flat)
+        parts = self.dirichlet if isinstance(self.dirichlet, list | tuple) else ()
+        weights = tuple(np.asarray(part, float) for part in parts)
         if [w.size for w in weights] != list(N_STATES) or not all((w > 0).all() for w in weights):
             raise ValueError(
                 f"dirichlet={self.dirichlet!r} is not valid. Give positive weights for the 2, 4 "

@@ -71,7 +71,7 @@ class BinaryQuantifier(Quantifier):
         found = survey(counts)
         require_reads(counts, found)
         self._regions = assayed_regions(counts, self._find_regions(X, self.max_gap))
-        design = TagDesign.of(counts, found, self._regions, self.detection_limit, random_state=0)
+        design = TagDesign.of(counts, self._regions, self.detection_limit, random_state=0)
         self.detection_limit_ = design.limit
         self._remember_sites(counts)
         return self

@@ -16,7 +16,7 @@ from .._kernels.bisulfite.published import proportion
 from .._kernels.bisulfite.reads import LEVEL_BUMPS, tabulate_reads
 from .._layout import keys
 from .._layout.annotations import per_sample
-from .._layout.blocks import Block, Counts, Task, in_threads
+from .._layout.blocks import Block, Counts, Task, in_threads, serial_blas
 from .._layout.counts import find_counts, require_reads, subsample, survey, warn_about_samples
 from .._layout.sites import find_coordinates, genome_order
 from .._parameters import check_option
@@ -99,6 +99,7 @@ class RRBSQuantifier(UncertainQuantifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @serial_blas()
     def fit(self, X: AnnData, y: Any = None) -> Self:
         """Find the regions, and learn how levels are distributed and linked. ``y`` is ignored."""
         check_option("model", self.model, MODELS)

@@ -15,7 +15,7 @@ from .._kernels.differential.sites import estimable
 from .._kernels.distributions import ratio
 from .._kernels.fdr import benjamini_hochberg
 from .._layout import keys
-from .._layout.blocks import Block, Counts, join_columns
+from .._layout.blocks import Block, Counts, join_columns, serial_blas
 from .._layout.counts import find_counts, require_reads, subsample, survey, warn_about_samples
 from .._layout.outputs import add_site_results
 from .._layout.regions import find_regions
@@ -113,6 +113,7 @@ class DifferentialMethylation(SiteSelector):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @serial_blas()
     def fit(self, X: AnnData, y: Any = None) -> Self:
         """Test every site or region against ``y``: a group or a number for each sample."""
         check_between("fdr", self.fdr, 0, 1)
@@ -130,9 +131,7 @@ class DifferentialMethylation(SiteSelector):
         factors, limit = np.ones(X.n_obs), 1
         if tags:
             regions = tag_libraries.assayed_regions(counts, regions)
-            libraries = TagDesign.of(
-                counts, found, regions, self.detection_limit, self.random_state
-            )
+            libraries = TagDesign.of(counts, regions, self.detection_limit, self.random_state)
             given = tag_libraries.given_size_factors(
                 X, counts, found, self.size_factor, self.anchors
             )

@@ -241,8 +241,12 @@ class NBMixture(CountMixture):
 
 
 def _tally(failed: np.ndarray | bool, block: Block) -> np.ndarray:
-    index, (values,) = distinct(block[keys.TOTAL][counted(block) & ~np.reshape(failed, (-1, 1))])
-    return np.array([values, np.bincount(index, minlength=len(values))])
+    """Counts and their frequencies. Large ones are listed singly, to bound the table."""
+    mask, cap = counted(block) & ~np.reshape(failed, (-1, 1)), 2**16
+    counts = block[keys.TOTAL].ravel() if mask.all() else block[keys.TOTAL][mask]
+    frequencies, large = np.bincount(np.minimum(counts, cap))[:cap], counts[counts >= cap]
+    small = np.flatnonzero(frequencies)
+    return np.array([np.r_[small, large], np.r_[frequencies[small], np.ones_like(large)]])
 
 
 def _look_up(mixture: Mixture, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -53,7 +53,6 @@ class TagDesign(NamedTuple):
     def of(
         cls,
         counts: Counts,
-        found: Survey,
         regions: Regions,
         limit: int | str | None,
         random_state: int | None,
@@ -61,9 +60,7 @@ class TagDesign(NamedTuple):
         chosen = regions.select(subsample(len(regions), _LEARNING_REGIONS, random_state))
         members, offsets = chosen.explicit()
         if limit == "auto":
-            limit = find_detection_limit(
-                counts.take(members)[keys.TOTAL], found.smallest[keys.TOTAL]
-            )
+            limit = find_detection_limit(counts.take(members)[keys.TOTAL])
         elif limit is not None:
             check_whole("detection_limit", limit, 1, MAX_DETECTION_LIMIT)
         return cls(members, offsets, int(limit or 1))

@@ -14,7 +14,7 @@ from .._kernels.tags.depth_prior import depth_table
 from .._kernels.tags.detection import hidden_tags, leaves_level_open
 from .._kernels.tags.empirical import empirical_posterior, infer_depths
 from .._layout import keys
-from .._layout.blocks import Block, Counts
+from .._layout.blocks import Block, Counts, serial_blas
 from .._layout.counts import Survey, find_counts, require_reads, survey
 from .._layout.regions import sum_regions
 from .._parameters import check_option
@@ -83,15 +83,14 @@ class TagQuantifier(Quantifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @serial_blas()
     def fit(self, X: AnnData, y: Any = None) -> Self:
         """Find the regions, the detection limit and the libraries. ``y`` is ignored."""
         counts = self._counts(X)
         found = survey(counts)
         require_reads(counts, found)
         self._regions = tag_libraries.assayed_regions(counts, self._find_regions(X, self.max_gap))
-        self._design = TagDesign.of(
-            counts, found, self._regions, self.detection_limit, self.random_state
-        )
+        self._design = TagDesign.of(counts, self._regions, self.detection_limit, self.random_state)
         self._known: dict[bytes, Library] = {}
         prints, libraries = self._libraries(X, counts, found)
         factors = tag_libraries.require_size_factors(libraries)

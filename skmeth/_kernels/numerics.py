@@ -1,5 +1,6 @@
 """Numerical tools that the kernels share."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -16,7 +17,12 @@ Bounds = Sequence[tuple[float, float]] | np.ndarray
 def compiled(func: F) -> F:
     """Compile a loop, free of the GIL. Sums may be reordered, but NaN and inf keep their sense."""
     flags = {"reassoc", "contract", "arcp", "nsz"}
-    return cast(F, numba.njit(func, cache=True, nogil=True, fastmath=flags, error_model="numpy"))
+    return cast(
+        F,
+        numba.njit(
+            func, forceinline=True, cache=True, nogil=True, fastmath=flags, error_model="numpy"
+        ),
+    )
 
 
 def distinct(*arrays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -25,12 +31,18 @@ def distinct(*arrays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     Returns each cell's number, in the arrays' common shape, and the tuples by number.
     """
     arrays = tuple(np.broadcast_arrays(*arrays))
-    key, span = np.zeros(arrays[0].size, np.int64), 1
-    for values in arrays:
-        flat, size = values.ravel(), int(values.max(initial=0)) + 1
+    sizes = [int(values.max(initial=0)) + 1 for values in arrays]
+    key, span = arrays[0].ravel().astype(np.int64, copy=False), sizes[0]
+    for values, size in zip(arrays[1:], sizes[1:], strict=True):
+        flat = values.ravel()
         if span * size >= 2**62:  # renumber both sides, or the joint key would overflow
-            key, flat, span, size = pd.factorize(key)[0], pd.factorize(flat)[0], key.size, key.size
+            (key, before), (flat, now) = pd.factorize(key), pd.factorize(flat)
+            span, size = len(before), len(now)
         key, span = key * size + flat, span * size
+    if math.prod(sizes) <= key.size:  # few enough to number by look-up, which beats hashing
+        present = np.bincount(key) > 0
+        tuples = np.unravel_index(np.flatnonzero(present), sizes)
+        return (np.cumsum(present) - 1)[key].reshape(arrays[0].shape), list(tuples)
     index, seen = pd.factorize(key, size_hint=2**10)
     example = np.empty(len(seen), np.int64)
     example[index] = np.arange(len(index))

@@ -69,7 +69,7 @@ def weigh(low: float, high: float, log_likelihood: np.ndarray, weight: np.ndarra
     peak, step = log_likelihood.max(), (high - low) / N_NODES
     for i in range(N_NODES):
         s = low + (i + 0.5) * step
-        weight[i] = np.exp(log_likelihood[i] - peak) * 6 * s * (1 - s) * step
+        weight[i] = np.exp(max(log_likelihood[i] - peak, -40.0)) * 6 * s * (1 - s) * step
     return peak
 
 

@@ -3,13 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from . import keys, storage
@@ -32,13 +34,24 @@ class Task(NamedTuple):
     args: tuple[Any, ...] = ()
 
 
+_thread_pools = cache(ThreadpoolController)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Our matrices are small, and BLAS threads that spin between calls starve our own."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
 def in_threads(
     func: Callable[[Any], T], items: Sequence[Any], n_jobs: int | None, unit: str = "block"
 ) -> Iterator[T]:
     """Yield ``func(item)`` in order, with a progress bar once that takes a while."""
     n_threads = min(effective_n_jobs(n_jobs), len(items))
     results = _ahead(func, items, n_threads) if n_threads > 1 else map(func, items)
-    yield from tqdm(results, total=len(items), unit=unit, **PROGRESS)
+    with serial_blas():
+        yield from tqdm(results, total=len(items), unit=unit, **PROGRESS)
 
 
 def _ahead(func: Callable[[Any], T], items: Sequence[Any], n_threads: int) -> Iterator[T]:
@@ -92,7 +105,7 @@ class Counts:
                 import dask
                 from tqdm.dask import TqdmCallback
 
-                with TqdmCallback(tqdm_class=tqdm, **PROGRESS):
+                with serial_blas(), TqdmCallback(tqdm_class=tqdm, **PROGRESS):
                     results = dask.compute(*self._delay(func, tasks))
                 yield from results
             else:

@@ -1,7 +1,10 @@
 """Find an assay's counts in an AnnData, and survey them."""
 
+import inspect
 import warnings
 from collections.abc import Mapping
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +17,6 @@ from .blocks import Block, Counts, counted
 
 # An empty library counts as failed once its fellows show that it should have had this many reads.
 _EXPECTED_READS = 20
-_NONE = np.iinfo(np.int64).max
 
 _CONTENT = {
     keys.TOTAL: "the reads",
@@ -78,7 +80,6 @@ class Survey(NamedTuple):
     """What one pass over all the counts shows."""
 
     totals: Block  # role: each sample's reads
-    smallest: dict[str, int]  # role: the smallest count above zero
     n_counted: np.ndarray  # each sample's counted cells
 
     @property
@@ -97,21 +98,16 @@ def survey(counts: Counts) -> Survey:
     roles = parts[0].totals
     return Survey(
         {role: np.sum([part.totals[role] for part in parts], axis=0) for role in roles},
-        {role: min(part.smallest[role] for part in parts) for role in roles},
         np.sum([part.n_counted for part in parts], axis=0),
     )
 
 
 def _survey_block(block: Block) -> Survey:
     mask = counted(block)
-    reads = {keys.TOTAL: block[keys.TOTAL] * mask}
+    totals = {keys.TOTAL: np.einsum("ij,ij->i", block[keys.TOTAL], mask)}
     if keys.MSPI in block:
-        reads[keys.MSPI] = block[keys.MSPI]
-    return Survey(
-        {role: values.sum(1) for role, values in reads.items()},
-        {role: int(np.where(v > 0, v, _NONE).min()) for role, v in reads.items()},
-        mask.sum(1),
-    )
+        totals[keys.MSPI] = block[keys.MSPI].sum(1)
+    return Survey(totals, np.array([np.count_nonzero(row) for row in mask]))
 
 
 def require_reads(counts: Counts, found: Survey) -> None:
@@ -126,7 +122,13 @@ def require_reads(counts: Counts, found: Survey) -> None:
 
 def warn_about_samples(samples: pd.Index, reason: str) -> None:
     if len(samples):
-        warnings.warn(f"{', '.join(map(repr, samples))}: {reason}", UserWarning, stacklevel=4)
+        modules = (
+            frame.f_globals.get("__name__", "") for frame, _ in walk_stack(inspect.currentframe())
+        )
+        depth = sum(
+            1 for _ in takewhile(lambda name: name.startswith(("skmeth.", "sklearn.")), modules)
+        )
+        warnings.warn(f"{', '.join(map(repr, samples))}: {reason}", UserWarning, depth + 1)
 
 
 def subsample(n: int, size: int, random_state: int | None) -> np.ndarray:

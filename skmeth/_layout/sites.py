@@ -143,8 +143,17 @@ def require_coordinates(found: Coordinates | None, purpose: str) -> Coordinates:
 
 def join_names(*parts: object) -> pd.Index:
     """Names such as ``chr1:100``, from columns and the separators between them."""
-    texts = [part if isinstance(part, str) else pa.array(part).cast(pa.string()) for part in parts]
-    return pd.Index(pc.binary_join_element_wise(*texts, "").to_pandas())
+    columns = [part if isinstance(part, str) else pa.array(part) for part in parts]
+    n = max(len(column) for column in columns if not isinstance(column, str))
+
+    def piece(start: int) -> pd.Series:
+        texts = [
+            c if isinstance(c, str) else c.slice(start, 2**17).cast(pa.string()) for c in columns
+        ]
+        return pc.binary_join_element_wise(*texts, "").to_pandas(deduplicate_objects=False)
+
+    # In pieces, so that a genome's names are not held as text several times over.
+    return pd.Index(pd.concat(map(piece, range(0, max(n, 1), 2**17)), ignore_index=True))
 
 
 def check_same_sites(fitted: pd.Index, given: pd.Index) -> None:

@@ -148,7 +148,13 @@ def _join(parts: list[Variants]) -> Variants:
         _check_alleles(part.var[at >= 0], var.iloc[at[at >= 0]], "two of the files")
         var = pd.concat([var, part.var[at < 0]])
     if keys.CHROM in var:
-        chrom = ContigNumbers().number(pd.Categorical(var[keys.CHROM]), var[keys.POS]).chrom
+        chrom = (
+            ContigNumbers()
+            .number(
+                pd.Categorical.from_codes(*pd.factorize(var[keys.CHROM].astype(str))), var[keys.POS]
+            )
+            .chrom
+        )
         var = var.assign(**{keys.CHROM: chrom}).set_axis(join_names(chrom, ":", var[keys.POS]))
     columns = [match_sites(part.var, var) for part in parts]
     genotype, depths = (

@@ -9,6 +9,7 @@ from typing import Any
 import anndata
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from anndata import AnnData
 
 from .._extras import require
@@ -89,8 +90,10 @@ def read_bisulfite(
 
     # Parsed files wait on disk, so that memory holds little but the result.
     with TemporaryDirectory(dir=None if store is None else Path(store).resolve().parent) as folder:
-        spills = [Path(folder, f"{i}.npz") for i in range(len(named))]
+        spills = [Path(folder, f"{i}.npy") for i in range(len(named))]
         places, var, described = _gather(files, list(named.values()), spills, sites)
+        pa.default_memory_pool().release_unused()
+        var = _name_sites(places) if var is None else var
         samples = described.set_axis(samples.index).assign(**samples)
         if store is None:
             if 8 * len(spills) * len(var) > physical_memory():
@@ -98,9 +101,9 @@ def read_bisulfite(
                     f"{len(spills)} samples x {len(var)} sites do not fit in memory. "
                     "Give store=, the path of a zarr store to write them to."
                 )
-            total, methylated = _rows(spills, places)
+            total, methylated = _rows(spills, places.loci)
             return new_anndata(total, samples, var, layers={keys.MC: methylated})
-        total, methylated = _lazy_rows(spills, places)
+        total, methylated = _lazy_rows(spills, places.loci)
         with require("dask").config.set(scheduler="synchronous"):
             write_zarr(new_anndata(total, samples, var, layers={keys.MC: methylated}), store)
     del var
@@ -113,8 +116,8 @@ def _listed(value: str | Collection[str]) -> list[str]:
 
 def _gather(
     files: Iterable[Calls], paths: list[str], spills: list[Path], sites: Sites | None
-) -> tuple[np.ndarray, pd.DataFrame, pd.DataFrame]:
-    """Spill each file. Return the loci of the result, its ``var``, and what the files were."""
+) -> tuple[Coordinates, pd.DataFrame | None, pd.DataFrame]:
+    """Spill each file. Return the places of the result, the ``var`` of ``sites``, and what the files were."""
     contigs, loci, var = ContigNumbers(), np.empty(0, np.int64), None
     if sites is not None:
         var = site_table(sites)
@@ -126,20 +129,25 @@ def _gather(
         own = contigs.number(calls.places.chrom, calls.places.pos).loci
         order = slice(None) if (own[1:] > own[:-1]).all() else np.argsort(own, kind="stable")
         own = own[order]
-        np.savez(spill, loci=own, total=calls.total[order], methylated=calls.methylated[order])
+        with spill.open("wb") as file:
+            for values in (own, calls.total[order], calls.methylated[order]):
+                np.save(file, values)
         described.append((calls.format, calls.approximate))
         if var is None:
             loci = np.sort(np.concatenate([loci, own]), kind="stable")
             loci = loci[np.r_[True, loci[1:] != loci[:-1]]]
         elif not _find(own, loci)[1].any():
             raise ValueError(f"No site of {path} is in sites=. Use the same genome build for both.")
-    if var is None:
-        places = Coordinates(contigs.names, loci)
-        chrom, pos = places.chrom.remove_unused_categories(), places.pos
-        var = pd.DataFrame(
-            {keys.CHROM: chrom, keys.POS: pos}, join_names(chrom, ":", pos), copy=False
-        )
-    return loci, var, pd.DataFrame(described, columns=["format", "approximate"])
+    return (
+        Coordinates(contigs.names, loci),
+        var,
+        pd.DataFrame(described, columns=["format", "approximate"]),
+    )
+
+
+def _name_sites(places: Coordinates) -> pd.DataFrame:
+    chrom, pos = places.chrom.remove_unused_categories(), places.pos
+    return pd.DataFrame({keys.CHROM: chrom, keys.POS: pos}, join_names(chrom, ":", pos), copy=False)
 
 
 def _find(own: np.ndarray, loci: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -151,9 +159,10 @@ def _rows(spills: list[Path], loci: np.ndarray) -> np.ndarray:
     """Coverage and methylated reads: 2 x samples x sites."""
     out = np.empty((2, len(spills), len(loci)), np.int32)
     for j, spill in enumerate(spills):
-        with np.load(spill) as stored:
-            at, found = _find(stored["loci"], loci)
-            out[0, j], out[1, j] = stored["total"][at] * found, stored["methylated"][at] * found
+        with spill.open("rb") as file:
+            at, found = _find(np.load(file), loci)
+            for layer in out:
+                layer[j] = np.load(file)[at] * found
     return out
 
 

@@ -172,9 +172,10 @@ def decimals(values: pa.Array, what: str) -> np.ndarray:
 
 def labels(values: pa.Array) -> pd.Categorical:
     """Text without surrounding blanks, by order of first appearance."""
-    encoded = pc.utf8_trim_whitespace(values.cast(pa.string())).dictionary_encode()
-    codes = encoded.indices.fill_null(-1).to_numpy()
-    return pd.Categorical.from_codes(codes, encoded.dictionary.to_pandas(), validate=False)
+    raw = values.cast(pa.string()).dictionary_encode()
+    trimmed = pc.utf8_trim_whitespace(raw.dictionary).dictionary_encode()
+    codes = trimmed.indices.take(raw.indices).fill_null(-1).to_numpy()
+    return pd.Categorical.from_codes(codes, trimmed.dictionary.to_pandas(), validate=False)
 
 
 def refuse(bad: pa.Array | np.ndarray, values: pa.Array, what: str, fix: str) -> None:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from .._extras import require
 from .._layout.annotations import frame
-from .._layout.blocks import PROGRESS
+from .._layout.blocks import PROGRESS, serial_blas
 from .._layout.storage import is_lazy
 from ._files import PathLike, replacing
 
@@ -43,7 +43,7 @@ def write_zarr(adata: AnnData, path: PathLike) -> None:
                 targets.append(_new_array(root, key, matrix))
             elif matrix is not None:
                 write_elem(root, key, matrix)
-        with TqdmCallback(tqdm_class=tqdm, **PROGRESS):
+        with serial_blas(), TqdmCallback(tqdm_class=tqdm, **PROGRESS):
             array.store(sources, targets, lock=False)
         zarr.consolidate_metadata(draft)
 

@@ -175,9 +175,9 @@ def bisulfite():
 
 
 def _relabelled(cpgs, per_group, rng):
-    """Samples drawn evenly from each cell of the design, in two groups that cannot differ."""
+    """Whole cells of the design, of four samples each, dealt into two groups that cannot differ."""
     cells = [rng.permutation(rows) for rows in cpgs.obs.groupby(["case", "cell"]).indices.values()]
-    chosen = np.concatenate([rows[: 2 * (per_group // 4 or 1)] for rows in cells][:per_group])
+    chosen = np.concatenate(cells[: per_group // 2])
     out = cpgs[chosen].copy()
     out.obs["group"] = np.resize(["a", "b"], out.n_obs)
     return out
@@ -195,7 +195,7 @@ def _plant(cpgs, rng):
     return pd.Series(share > 0, cpgs.var_names)
 
 
-def differential():
+def differential_planted():
     if not (DATA and has_r("DSS")):
         return
     real = inputs.real_bisulfite("rrbs-dss16")
@@ -204,7 +204,7 @@ def differential():
         for rng in map(np.random.default_rng, SEEDS):
             cpgs = _relabelled(real, per_group, rng)
             truth = _plant(cpgs, rng)
-            covariates = [key for key in ("cell",) if cpgs.obs[key].nunique() > 1]
+            covariates = [key for key in ("case", "cell") if cpgs.obs[key].nunique() > 1]
             ours = (
                 skmeth.DifferentialMethylation(covariates=covariates)
                 .fit(cpgs, cpgs.obs["group"])
@@ -262,4 +262,4 @@ def differential_null():
         yield summary("rrbs-dss16, labels permuted", [test.fit(real, y).results_ for y in shuffled])
 
 
-TABLES = [asm, asm_calibration, tags, epirad, bisulfite, differential, differential_null]
+TABLES = [asm, asm_calibration, tags, epirad, bisulfite, differential_planted, differential_null]

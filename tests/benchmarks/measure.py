@@ -61,7 +61,9 @@ def has_r(package):
 def run_r(task, folder):
     """Run a task of peers.R on the files in a folder; it prints the seconds of its calls alone."""
     command = ["Rscript", str(Path(__file__).with_name("peers.R")), task]
-    done = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-1000:])
     return [
         float(line.split()[1]) for line in done.stdout.splitlines() if line.startswith("SECONDS")
     ]

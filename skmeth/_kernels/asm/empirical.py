@@ -131,23 +131,31 @@ class Likelihood:
     """The likelihood of a set of SNPs, whose cells are keyed once so that terms are look-ups."""
 
     def __init__(self, cells: Alleles) -> None:
-        total, alt, self.genotype = (np.ascontiguousarray(part.T) for part in cells)
-        called = self.genotype >= 0
-        total, alt = total * called, alt * called
-        self.depth_key, (self.sample, self.count) = distinct(np.arange(total.shape[1]), total)
-        self.allele_key, (self.key_genotype, n, k) = distinct(self.genotype * called, total, alt)
-        member = sparse.eye_array(total.shape[1], format="csc")[:, self.sample]
+        called = cells.genotype >= 0
+        key, (genotype, n, k) = distinct(
+            cells.genotype + 1, cells.total * called, cells.alt * called
+        )
+        self.key_genotype = genotype - 1
+        # Shallow SNPs repeat each other, and are computed on once.
+        self.pattern, rows = distinct(*key)
+        self.copies, self.allele_key = np.bincount(self.pattern), np.column_stack(rows)
+        self.genotype = self.key_genotype[self.allele_key]
+        self.depth_key, (self.sample, self.count) = distinct(
+            np.arange(len(key)), n[self.allele_key]
+        )
+        member = sparse.eye_array(len(key), format="csc")[:, self.sample]
         self.by_sample = sparse.vstack([member, member * self.count])  # sums cells, then reads
         self.log_choose = log_choose(n, k)
         # The beta-binomial is three gamma functions of one count each.
         self.split_counts = [distinct(count) for count in (n - k, k, n)]
-        self.depth_uses = np.bincount(self.depth_key[called], minlength=len(self.count))
-        self.allele_uses = np.bincount(self.allele_key[called], minlength=len(n))
+        uses = (self.copies[:, None] * (self.genotype >= 0)).ravel()
+        self.depth_uses = np.bincount(self.depth_key.ravel(), uses)
+        self.allele_uses = np.bincount(self.allele_key.ravel(), uses)
 
     def posterior(self, parameters: Parameters) -> tuple[float, np.ndarray]:
         """The log-likelihood, and each SNP's posterior over the 16 joint states."""
         value, _, _, (posterior, *_) = self._sweep(parameters, differentiate=False)
-        return value, posterior
+        return value, posterior[self.pattern]
 
     def gradient(self, parameters: Parameters) -> tuple[float, Parameters]:
         """The log-likelihood and its gradient."""
@@ -165,7 +173,7 @@ class Likelihood:
         d_sizes -= (reads / (1 + means / sizes)).sum((0, 2))
 
         types = parameters.cell_types()
-        d_types, d_split = np.empty_like(types), np.empty_like(split)
+        d_types, d_split = np.empty_like(types), np.zeros_like(split)
         for g in range(3):
             rows = self.key_genotype == g
             d_types[g] = np.tensordot(d_allele[rows], split[rows], (0, 0))
@@ -210,7 +218,7 @@ class Likelihood:
             rows = self.key_genotype == g
             allele[rows] = np.tensordot(split[rows], types, (1, 2))
 
-        keys = self.genotype, self.depth_key, self.allele_key
+        keys = self.genotype, self.depth_key, self.allele_key, self.copies
         evidence, *rest = sweep(*keys, depth, allele, parameters.prior(), differentiate)
-        value = evidence.sum() + self.depth_uses @ depth_scale
+        value = self.copies @ evidence + self.depth_uses @ depth_scale
         return value + self.allele_uses @ (split_scale + self.log_choose), depth, split, rest

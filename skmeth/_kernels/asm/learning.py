@@ -139,7 +139,7 @@ def _climb(
 
     information = _information(cells, start).flat() + precision
     return start.like(
-        maximise(objective, start.flat(), bounds, information, tol=0.1, max_iter=max_iter).x
+        maximise(objective, start.flat(), bounds, information, tol=0.25, max_iter=max_iter).x
     )
 
 

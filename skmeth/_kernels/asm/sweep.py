@@ -33,6 +33,7 @@ def sweep(
     genotype: np.ndarray,
     depth_key: np.ndarray,
     allele_key: np.ndarray,
+    copies: np.ndarray,
     depth: np.ndarray,
     allele: np.ndarray,
     prior: np.ndarray,
@@ -41,8 +42,10 @@ def sweep(
     """Likelihoods and posteriors from look-up tables.
 
     A cell's likelihood in state s at enrichment node q is the sum over doses d of
-    ``allele[allele_key, s, d] * depth[depth_key, d, q]``. Keys are SNPs x samples, and ``prior``
-    is joint states x nodes. Returns each SNP's log-likelihood and posterior over joint states,
+    ``allele[allele_key, s, d] * depth[depth_key, d, q]``. Keys are SNPs x samples, each row
+    standing for ``copies`` SNPs, and ``prior`` is joint states x nodes.
+
+    Returns each SNP's log-likelihood and posterior over joint states,
     then the derivatives of the summed log-likelihood by ``depth``, ``allele`` and ``log(prior)``.
     """
     n_snps, n_samples = genotype.shape
@@ -96,11 +99,13 @@ def sweep(
 
         groups.fill(0.0)  # from here on, the posterior of each genotype's state and the node
         for k in range(len(JOINT)):
+            if posterior[i, k] < 1e-9:
+                continue
+            s0, s1, s2 = JOINT[k, 0], JOINT[k, 1], JOINT[k, 2]
             for q in range(n_nodes):
-                joint[k, q] /= total
+                joint[k, q] *= copies[i] / total
                 d_prior[k, q] += joint[k, q]
-            for g in range(3):
-                s = JOINT[k, g]
+            for g, s in ((0, s0), (1, s1), (2, s2)):
                 for q in range(n_nodes):
                     groups[g, s, q] += joint[k, q]
         for j in range(n_samples):

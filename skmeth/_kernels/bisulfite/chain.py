@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import posterior
 from ..numerics import compiled, distinct
-from ..posterior import LEVEL, LOG_LIKELIHOOD, LOWER, N_NODES, STD, UPPER
+from ..posterior import LEVEL, LOG_LIKELIHOOD, LOWER, STD, UPPER
 from .reads import LEVEL_BUMPS, Reads
 
 N_STATES = 16
@@ -146,7 +146,10 @@ def chain_posterior(
     for sites, states in groups:
         _mix_moments(sites, key, states, integrals, reads.centre, out)
         if coverage is not None:
-            _mix_intervals(sites, key, states, densities, reads.window, reads.weight, coverage, out)
+            by_key = np.argsort(key[sites].astype(np.uint16), kind="stable")  # like next to like
+            _mix_intervals(
+                sites, by_key, key, states, densities, reads.window, reads.weight, coverage, out
+            )
 
 
 @compiled
@@ -198,6 +201,7 @@ def _mix_moments(
 @compiled
 def _mix_intervals(
     sites: np.ndarray,
+    by_key: np.ndarray,
     key: np.ndarray,
     context: np.ndarray,
     densities: np.ndarray,
@@ -206,12 +210,20 @@ def _mix_intervals(
     coverage: float,
     out: np.ndarray,
 ) -> None:
-    mass = np.empty(N_NODES)
-    for i, site in enumerate(sites):
-        low, high = window[key[site], 0], window[key[site], 1]
-        for q in range(N_NODES):
-            at, prior = posterior.prior_bin(low, high, q), np.float32(0)
-            for k in range(N_STATES):
-                prior += context[i, k] * densities[at, k]
-            mass[q] = prior * weight[key[site], q]
-        out[site, LOWER], out[site, UPPER] = posterior.interval(low, high, mass, coverage)
+    n_nodes = weight.shape[1]  # not the constant: a loop of known length is not vectorised
+    by_state, mass = np.empty((N_STATES, n_nodes), np.float32), np.empty(n_nodes, np.float32)
+    row, low, high = -1, 0.0, 1.0
+    for i in by_key:
+        if key[sites[i]] != row:
+            row = key[sites[i]]
+            low, high, peak = window[row, 0], window[row, 1], weight[row].max()
+            for q in range(n_nodes):
+                at = posterior.prior_bin(low, high, q)
+                for k in range(N_STATES):
+                    by_state[k, q] = densities[at, k] * weight[row, q] / peak
+        mass.fill(0)
+        for k in range(N_STATES):
+            share = context[i, k]
+            for q in range(n_nodes):
+                mass[q] += share * by_state[k, q]
+        out[sites[i], LOWER], out[sites[i], UPPER] = posterior.interval(low, high, mass, coverage)

@@ -12,6 +12,7 @@ import numpy as np
 from ..numerics import compiled
 
 _RIDGE = 1e-9
+_MAX_FACTORS = 60  # so many cannot take a product from 1e100 past the range of a float
 
 
 class Design(NamedTuple):
@@ -106,7 +107,7 @@ def solve(design: Design, p: int, phi: float, fit: Fit) -> None:
             fit.step[a] = 0.0
             for j in range(len(fit.y)):
                 fit.step[a] += design.matrix[j, a] * fit.residual[j]
-        if whiten(fit.factor, p, fit.step) < 1e-6:
+        if whiten(fit.factor, p, fit.step) < 1e-4:
             return
         longest = 2.0  # a longer step would overshoot where the link is flat
         for a in range(p - 1, -1, -1):
@@ -131,20 +132,43 @@ def quasi_log_likelihood(binomial: bool, phi: float, fit: Fit) -> float:
 
 
 @compiled
-def _log_rising(base: float, step: float, count: float) -> float:
-    """log of base (base + step) (base + 2 step) ..., with ``count`` factors."""
-    if count > 40:
-        return lgamma(base / step + count) - lgamma(base / step) + count * np.log(step)
-    product = 1.0
-    for k in range(int(count)):
-        product *= base + k * step
-    return np.log(product) if count else 0.0
+def _add_log_rising(
+    base: float, count: float, sign: float, phi: np.ndarray, product: np.ndarray, out: np.ndarray
+) -> None:
+    """Add sign * log((base + phi) (base + 2 phi) ... (base + (count - 1) phi)) for each phi.
+
+    A few factors are cheaper than gamma functions; they wait in ``product`` for one logarithm.
+    """
+    if count > _MAX_FACTORS:
+        for g in range(len(phi)):
+            shape = base / phi[g]
+            out[g] += sign * (
+                lgamma(shape + count) - lgamma(shape + 1) + (count - 1) * np.log(phi[g])
+            )
+        return
+    for k in range(1, int(count)):
+        for g in range(len(phi)):
+            product[g] *= base + k * phi[g]
+    if product[0] < 1e-100 or product[-1] > 1e100:
+        for g in range(len(phi)):
+            out[g] += sign * np.log(product[g])
+            product[g] = 1.0
 
 
 @compiled
-def log_likelihood(binomial: bool, y: float, n: float, mean: float, phi: float) -> float:
-    """The beta-binomial or negative binomial, up to terms free of the mean and of phi."""
-    if binomial:
-        both = _log_rising(mean, phi, y) + _log_rising(1 - mean, phi, n - y)
-        return both - _log_rising(1.0, phi, n)
-    return _log_rising(1.0, phi, y) + y * np.log(mean) - (y + 1 / phi) * np.log1p(phi * mean)
+def add_log_likelihood(
+    binomial: bool, y: np.ndarray, n: np.ndarray, mean: np.ndarray, phi: np.ndarray, out: np.ndarray
+) -> None:
+    """The beta-binomial or negative binomial at ascending phi, up to terms that are free of it."""
+    above, below = np.ones(len(phi)), np.ones(len(phi))
+    for j in range(len(y)):
+        if binomial:
+            _add_log_rising(mean[j], y[j], 1.0, phi, above, out)
+            _add_log_rising(1 - mean[j], n[j] - y[j], 1.0, phi, above, out)
+            _add_log_rising(1.0, n[j], -1.0, phi, below, out)
+        elif n[j] > 0:
+            _add_log_rising(1.0, y[j], 1.0, phi, above, out)
+            for g in range(len(phi)):
+                out[g] -= (y[j] + 1 / phi[g]) * np.log(1 + phi[g] * mean[j])
+    for g in range(len(phi)):
+        out[g] += np.log(above[g]) - np.log(below[g])

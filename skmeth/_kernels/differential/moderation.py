@@ -15,7 +15,7 @@ from .glm import Design
 from .sites import compare, profile
 
 # Likelihoods are computed on a coarse grid of log dispersion, and interpolated to a fine one.
-_COARSE, _FINE = (np.linspace(np.log(5e-4), np.log(15), n) for n in (10, 37))
+_COARSE, _FINE = (np.linspace(np.log(5e-4), np.log(15), n) for n in (8, 37))
 _REFINE = interpolate.CubicSpline(_COARSE, np.eye(len(_COARSE)))(_FINE).T
 _BUMPS = special.softmax(-0.5 * ((_FINE - _FINE[::2, None]) / 0.5) ** 2, axis=1)
 _PSEUDO_SITES = 5 * special.softmax(-0.5 * ((_FINE[::2] - np.log(0.1)) / 1.5) ** 2)

@@ -65,12 +65,12 @@ def profile(
     for i in range(len(y)):
         _load(y[i], n[i], design, _PILOT_DISPERSION, False, fit)
         glm.solve(design, p, _PILOT_DISPERSION, fit)
+        glm.add_log_likelihood(design.binomial, y[i], n[i], fit.mean, dispersions, adjusted[i])
         for g, phi in enumerate(dispersions):
             for j in range(y.shape[1]):
                 mean = fit.mean[j]
                 if n[i, j] == 0:
                     continue
-                adjusted[i, g] += glm.log_likelihood(design.binomial, y[i, j], n[i, j], mean, phi)
                 if design.binomial:
                     fit.weight[j] = n[i, j] * glm.discount(n[i, j], phi) * mean * (1 - mean)
                 else:

@@ -26,11 +26,16 @@ _KIND_DENSITIES = normalised(
 LEVEL_BUMPS = bumps(16)
 _SHARED_REGIONS = 30  # what the other libraries' prior is worth, in regions of one's own
 
+# Calibration needs the levels less finely than a posterior does.
+_ROOT_CUTS = np.sqrt(1 - BIN_LEVELS).reshape(256, -1).mean(1)
+_KIND_MASSES, _BUMP_MASSES = (
+    (densities * BIN_WIDTHS).reshape(len(densities), 256, -1).sum(2)
+    for densities in (_KIND_DENSITIES, LEVEL_BUMPS)
+)
 _N_CUTS = 64  # likelihoods are tabulated at this many cuts, evenly spaced in their square root
 _LOG_SHARES = np.log(np.geomspace(0.1, 1, 14))  # the size factors tried, over the top cut
 _MAX_TAGS = 500  # deeper regions are thinned, or their likelihood would fall between two cuts
-_DISCORDANCE = np.log([2e-4, 2.5])  # bounds on the variance of log noise
-_LIKELY_DISCORDANCE, _DISCORDANCE_SD = np.log(0.02), 2.0
+_NOISE, _LIKELY_NOISE = (0.005, 1.6), 0.15  # bounds on the SD of log noise, and a weak prior
 
 
 class Calibration(NamedTuple):
@@ -48,17 +53,16 @@ def calibrate(sites: Sites, size_factor: float | None) -> Calibration:
 
     fits = {}
 
-    def loss(log_discordance: float) -> float:
-        table, scale = _tabulate(sites, np.exp(log_discordance), log_cuts)
+    def loss(sd: float) -> float:
+        table, scale = _tabulate(sites, sd**2, log_cuts)
         fit = _fit_kinds(table, np.zeros(1) if size_factor else _LOG_SHARES)
-        fits[log_discordance] = table, fit.x[0]
-        stray = (log_discordance - _LIKELY_DISCORDANCE) / _DISCORDANCE_SD
-        return stray**2 / 2 - fit.fun - scale
+        fits[sd] = table, fit.x[0]
+        return np.log(sd / _LIKELY_NOISE) ** 2 / 2 - fit.fun - scale
 
-    best = optimize.minimize_scalar(loss, bounds=_DISCORDANCE, options={"xatol": 0.25}).x
+    best = optimize.minimize_scalar(loss, bounds=_NOISE, options={"xatol": 0.03}).x
     table, log_share = fits[best]
-    likelihood = table @ _project(LEVEL_BUMPS, log_share).T
-    return Calibration(size_factor or top * np.exp(log_share), np.exp(best), likelihood)
+    likelihood = table @ _project(_BUMP_MASSES, log_share).T
+    return Calibration(size_factor or top * np.exp(log_share), best**2, likelihood)
 
 
 def shared_level_weights(likelihoods: list[np.ndarray]) -> np.ndarray:
@@ -104,16 +108,10 @@ def _tabulate(sites: Sites, discordance: float, log_cuts: np.ndarray) -> tuple[n
     return table, scale
 
 
-def _project(densities: np.ndarray, log_share: float) -> np.ndarray:
-    """The mass that densities of the level put on each cut, if c is that share of the top cut."""
-    at = np.sqrt(np.exp(log_share) * (1 - BIN_LEVELS)) * (_N_CUTS - 1)
-    left = np.minimum(at.astype(int), _N_CUTS - 2)
-    rows, mass = np.arange(len(densities))[:, None] * _N_CUTS, densities * BIN_WIDTHS
-    halves = (
-        np.bincount((rows + node).ravel(), (mass * part).ravel(), len(densities) * _N_CUTS)
-        for node, part in ((left, left + 1 - at), (left + 1, at - left))
-    )
-    return np.add(*halves).reshape(-1, _N_CUTS)
+def _project(masses: np.ndarray, log_share: float) -> np.ndarray:
+    """Share out masses on levels between the two nearest cuts, if c is that share of the top cut."""
+    at = np.exp(log_share / 2) * _ROOT_CUTS * (_N_CUTS - 1)
+    return masses @ np.maximum(1 - np.abs(at[:, None] - np.arange(_N_CUTS)), 0)
 
 
 def _fit_kinds(table: np.ndarray, log_shares: np.ndarray) -> optimize.OptimizeResult:
@@ -124,17 +122,16 @@ def _fit_kinds(table: np.ndarray, log_shares: np.ndarray) -> optimize.OptimizeRe
     pseudo, step = _KIND_PSEUDO_REGIONS, 1e-4
     some = table[:: -(-len(table) // 1000)]
     trials = [
-        (*mixing_weights(some @ _project(_KIND_DENSITIES, at).T, pseudo, 12), at)
-        for at in log_shares
+        (*mixing_weights(some @ _project(_KIND_MASSES, at).T, pseudo, 12), at) for at in log_shares
     ]
     weights, _, log_share = max(trials, key=lambda trial: trial[1])
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        weights, kinds = special.softmax(theta[1:]), _project(_KIND_DENSITIES, theta[0])
+        weights, kinds = special.softmax(theta[1:]), _project(_KIND_MASSES, theta[0])
         prior = weights @ kinds
         marginal = table @ prior
         slope = (1 / marginal) @ table
-        d_share = (prior - _project((weights @ _KIND_DENSITIES)[None], theta[0] - step)[0]) @ slope
+        d_share = (prior - _project(weights @ _KIND_MASSES, theta[0] - step)) @ slope
         expected = weights * (kinds @ slope) + pseudo
         value = np.log(marginal).sum() + pseudo @ np.log(weights)
         return value, np.r_[d_share / step, expected - expected.sum() * weights]

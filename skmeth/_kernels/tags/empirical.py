@@ -33,7 +33,8 @@ def learn_depths(mspi: np.ndarray, limit: int) -> Mixture:
     values, frequencies = np.unique(mspi[mspi > 0] if limit > 1 else mspi, return_counts=True)
     if not len(values):
         return Mixture(np.ones(1), np.ones(1), np.ones(1))
-    fit = fit_mixture(values, frequencies, 2, overdispersed=True, floor=values[0], tol=0.05)
+    floor = values[0] if frequencies[0] >= 10 else 0  # a common minimum is a filter, not chance
+    fit = fit_mixture(values, frequencies, 2, overdispersed=True, floor=floor, tol=0.05)
     # A few sites cannot show that depths are even.
     return fit.mixture._replace(sizes=1 / (1 / fit.mixture.sizes + 1 / frequencies.sum()))
 
