@@ -10,7 +10,7 @@ from anndata import AnnData
 from sklearn.utils import Tags
 
 from .._kernels.differential.glm import Design
-from .._kernels.differential.moderation import DispersionPrior, learn_prior, moderated_test
+from .._kernels.differential.moderation import DispersionPrior, learn_prior, moderated_comparison
 from .._kernels.differential.sites import estimable
 from .._kernels.distributions import ratio
 from .._kernels.fdr import benjamini_hochberg
@@ -46,6 +46,9 @@ class DifferentialMethylation(SiteSelector):
     trait : {"auto", "groups", "continuous"}, default="auto"
         How to read ``y``. ``"auto"`` takes labels, two values, and up to ten repeated integers
         as groups, and other numbers as continuous.
+    min_difference : float, default=0.03
+        Test whether the difference exceeds this (for a trait, over one SD of it). Smaller ones
+        arise from conversion efficiency and size factors alone. 0 tests for any difference.
     min_samples : int, default=2
         A site is tested if each group has this many samples covered, or all that it has.
     size_factor, anchors, detection_limit, max_gap
@@ -82,6 +85,7 @@ class DifferentialMethylation(SiteSelector):
         *,
         pairs: str | None = None,
         trait: str = "auto",
+        min_difference: float = 0.03,
         min_samples: int = 2,
         size_factor: SizeFactor = None,
         anchors: Anchors = None,
@@ -100,6 +104,7 @@ class DifferentialMethylation(SiteSelector):
         self.regions = regions
         self.pairs = pairs
         self.trait = trait
+        self.min_difference = min_difference
         self.min_samples = min_samples
         self.size_factor = size_factor
         self.anchors = anchors
@@ -118,6 +123,7 @@ class DifferentialMethylation(SiteSelector):
         """Test every site or region against ``y``: a group or a number for each sample."""
         check_between("fdr", self.fdr, 0, 1)
         check_option("trait", self.trait, ("auto", "groups", "continuous"))
+        check_between("min_difference", self.min_difference, 0, 1, closed=True)
         check_whole("min_samples", self.min_samples, 1)
         counts = self._counts(X)
         trait = read_trait(X, y, self.trait)
@@ -143,7 +149,9 @@ class DifferentialMethylation(SiteSelector):
         design = Design(
             matrix, trait.columns.shape[1], trait.scenarios.copy(), offset, binomial, tags
         )
-        test = _Test(design, trait, ~np.isnan(factors), limit, self.min_samples)
+        test = _Test(
+            design, trait, ~np.isnan(factors), limit, self.min_samples, self.min_difference
+        )
 
         pooled = regions.pool(counts)
         chosen = subsample(len(regions), _LEARNING_SITES, self.random_state)
@@ -200,6 +208,7 @@ class _Test(NamedTuple):
     usable: np.ndarray
     limit: int
     min_samples: int
+    min_difference: float
 
     def trials(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Events and trials, samples x sites. With a shared control, a covered cell is one trial."""
@@ -233,23 +242,25 @@ class _Test(NamedTuple):
 
     def run(self, prior: DispersionPrior, block: Block) -> Block:
         sites, keep, n_samples = self.testable(block)
-        pvalue, levels, centre, margin, dispersion = moderated_test(*sites, self.design, prior)
+        found = moderated_comparison(*sites, self.design, prior)
+        levels, centre, margin = found.rates, found.centre, found.margin
         if self.design.tags:  # the rates are 1 - level, times the tags of a shared control
-            control = np.ones(len(pvalue)) if self.design.binomial else block[keys.MSPI][0, keep]
+            control = np.ones(len(levels)) if self.design.binomial else block[keys.MSPI][0, keep]
             noise = 0 if self.design.binomial else 1.96 * centre / np.sqrt(control)
             levels = np.maximum(1 - levels / control[:, None], 0)
             centre, margin = -centre / control, np.hypot(margin, noise) / control
         difference = np.diff(levels)[:, 0] if levels.shape[1] == 2 else np.ptp(levels, axis=1)
+        excess = np.maximum(1 - self.min_difference / np.maximum(np.abs(difference), 1e-12), 0)
         columns = {
             "difference": difference / self.trait.unit,
             "lower": np.clip(centre - margin, -1, difference) / self.trait.unit,
             "upper": np.clip(centre + margin, difference, 1) / self.trait.unit,
-            "pvalue": pvalue,
+            "pvalue": found.pvalue(self.design.n_tested, excess),
         }
         if self.trait.groups is not None:
             names = (f"level_{group}" for group in self.trait.groups.categories)
             columns.update(zip(names, levels.T, strict=True))
-        columns["dispersion"] = dispersion
+        columns["dispersion"] = found.dispersion
         table = np.full((len(columns), len(keep)), np.nan)
         table[:, keep] = list(columns.values())
         return {**dict(zip(columns, table, strict=True)), "n_samples": n_samples}

@@ -1,7 +1,7 @@
 """How right the answers are: on simulations with a known truth, and on real data."""
 
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -183,7 +183,7 @@ def _relabelled(cpgs, per_group, rng):
     return out
 
 
-def _plant(cpgs, rng):
+def _shift(cpgs, rng):
     """At a tenth of the sites, turn a share of group b's reads towards the far end of the scale."""
     mc, total = cpgs.layers["mc"], cpgs.X
     share = (rng.random(cpgs.n_vars) < 0.1) * rng.uniform(0.15, 0.5, cpgs.n_vars)
@@ -195,24 +195,41 @@ def _plant(cpgs, rng):
     return pd.Series(share > 0, cpgs.var_names)
 
 
+def _graft(cpgs, rng):
+    """At a tenth of the sites, give group b its own counts from a site of another level."""
+    level, donor = cpgs.layers["mc"].sum(0) / cpgs.X.sum(0), rng.permutation(cpgs.n_vars)
+    apart = np.abs(level - level[donor])
+    eligible = (apart > 0.15) & (apart < 0.5)
+    chosen = eligible & (rng.random(cpgs.n_vars) < 0.1 / eligible.mean())
+    cells = chosen & (cpgs.obs[["group"]] == "b").to_numpy()
+    cpgs.X, cpgs.layers["mc"] = (
+        np.where(cells, m[:, donor], m) for m in (cpgs.X, cpgs.layers["mc"])
+    )
+    return pd.Series(chosen, cpgs.var_names)
+
+
 def differential_planted():
     if not (DATA and has_r("DSS")):
         return
     real = inputs.real_bisulfite("rrbs-dss16")
-    for per_group in (2, 4, 8):
+    for plant, per_group in product((_shift, _graft), (2, 4, 8)):
         rows = []
         for rng in map(np.random.default_rng, SEEDS):
             cpgs = _relabelled(real, per_group, rng)
-            truth = _plant(cpgs, rng)
+            truth = plant(cpgs, rng)
             covariates = [key for key in ("case", "cell") if cpgs.obs[key].nunique() > 1]
-            ours = (
-                skmeth.DifferentialMethylation(covariates=covariates)
+            plain, adjusted = (
+                skmeth.DifferentialMethylation(covariates=each)
                 .fit(cpgs, cpgs.obs["group"])
                 .results_
+                for each in (None, covariates)
             )
             row = {
-                "FDR": metrics.call_rates(truth, ours["differs"])["fdr"],
-                "skmeth": best_sensitivity(ours["pvalue"], truth),
+                "FDR": max(
+                    metrics.call_rates(truth, each["differs"])["fdr"] for each in (plain, adjusted)
+                ),
+                "skmeth": best_sensitivity(plain["pvalue"], truth),
+                "skmeth, covariates": best_sensitivity(adjusted["pvalue"], truth),
             }
             with TemporaryDirectory() as folder:
                 inputs.write_for_bsseq(cpgs, Path(folder))
@@ -222,10 +239,16 @@ def differential_planted():
                     pvalue = pd.read_csv(Path(folder, f"{name}.csv"), index_col=0)["pvalue"]
                     row[f"DSS {name}"] = best_sensitivity(pvalue.reindex(truth.index), truth)
             rows.append(row)
-        yield {"samples": f"{per_group} against {per_group}", **pd.DataFrame(rows).mean().round(3)}
+        yield {
+            "planted by": plant.__name__[1:],
+            "samples": f"{per_group} against {per_group}",
+            **pd.DataFrame(rows).mean().round(3),
+        }
 
 
 def differential_null():
+    """With min_difference=0, the harder case: the default only makes p-values larger."""
+
     def summary(name, runs):
         pvalue = pd.concat([run["pvalue"].dropna() for run in runs])
         clean = sum(not run["differs"].any() for run in runs)
@@ -253,12 +276,15 @@ def differential_null():
             )
             yield summary(
                 f"{name}, {n} against {n}",
-                [skmeth.DifferentialMethylation().fit(x, x.obs["group"]).results_ for x in drawn],
+                [
+                    skmeth.DifferentialMethylation(min_difference=0).fit(x, x.obs["group"]).results_
+                    for x in drawn
+                ],
             )
     if DATA:
         real, rng = inputs.real_bisulfite("rrbs-dss16"), np.random.default_rng(100)
         shuffled = (real.obs.groupby("cell")["case"].transform(rng.permutation) for _ in range(100))
-        test = skmeth.DifferentialMethylation(covariates="cell")
+        test = skmeth.DifferentialMethylation(covariates="cell", min_difference=0)
         yield summary("rrbs-dss16, labels permuted", [test.fit(real, y).results_ for y in shuffled])
 
 

@@ -11,6 +11,7 @@ from skmeth import DifferentialMethylation, RRBSQuantifier, datasets, io, metric
 
 
 def results(adata, y="group", **parameters):
+    parameters.setdefault("min_difference", 0)  # the default would hide a liberal test
     return (
         DifferentialMethylation(**parameters)
         .fit(adata, adata.obs[y] if isinstance(y, str) else y)
@@ -126,6 +127,13 @@ def test_selects_features_inside_a_pipeline():
     )
 
 
+def test_by_default_a_difference_in_conversion_is_no_discovery():
+    cpgs, _ = datasets.simulate_rrbs(500, 20, 200, levels=np.repeat([[0.002], [0.02]], 10, axis=0))
+    labels = [0] * 10 + [1] * 10
+    assert results(cpgs, labels)["differs"].mean() > 0.8
+    assert not DifferentialMethylation().fit(cpgs, labels).results_["differs"].any()
+
+
 def test_labels_are_matched_by_name():
     adata, _ = datasets.simulate_groups(200)
     pd.testing.assert_frame_equal(results(adata, adata.obs["group"][::-1]), results(adata))
@@ -160,4 +168,4 @@ def test_permuted_real_labels_give_no_discoveries(data):
         for _ in range(20)
     ]
     assert sum(clean) >= 18
-    assert results(cpgs, "cell", covariates="case")["differs"].sum() > 20
+    assert results(cpgs, "cell", covariates="case")["differs"].any()

@@ -43,7 +43,9 @@ def test_the_posterior_agrees_with_jags(reference, counts):
         # A second sample has tags, so that a region without any is not all that there is.
         tags = counts([hpaii, mspi], var={"mspi": mspi, "region": "r"})
         ours = summary(BayesMethylSeq("published", size_factor=row.size_factor), tags)[:, 0, 0]
-        np.testing.assert_allclose(ours, [row.level, row.std, row.lower, row.upper], atol=0.002, rtol=0.01)
+        np.testing.assert_allclose(
+            ours, [row.level, row.std, row.lower, row.upper], atol=0.002, rtol=0.01
+        )
 
 
 @pytest.mark.parametrize(

@@ -28,11 +28,21 @@ class DispersionPrior(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    pvalue: np.ndarray
+    deviances: np.ndarray  # sites x dispersions
+    belief: np.ndarray  # the posterior over those dispersions
     rates: np.ndarray
     centre: np.ndarray
     margin: np.ndarray  # half the width of a 95% interval about the centre
     dispersion: np.ndarray
+
+    def pvalue(self, n_tested: int, excess: np.ndarray) -> np.ndarray:
+        """``excess`` is the share of each observed difference that is put to the test."""
+        scaled = self.deviances * excess[:, None] ** 2
+        if n_tested == 1:  # the same, ten times as fast
+            tails = special.erfc(np.sqrt(scaled / 2))
+        else:
+            tails = special.chdtrc(n_tested, scaled)
+        return np.minimum((self.belief * tails).sum(1), 1)
 
 
 def _refined(y: np.ndarray, n: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndarray]:
@@ -53,7 +63,7 @@ def learn_prior(y: np.ndarray, n: np.ndarray, rate: np.ndarray, design: Design) 
     return DispersionPrior(edges, weights @ _BUMPS)
 
 
-def moderated_test(
+def moderated_comparison(
     y: np.ndarray, n: np.ndarray, rate: np.ndarray, design: Design, prior: DispersionPrior
 ) -> Comparison:
     belief, information = _refined(y, n, design)
@@ -66,15 +76,12 @@ def moderated_test(
     node = np.abs(information - expected).argmin(1)
     scale = information / np.take_along_axis(information, node[:, None], 1)
     deviance, rates, centre, variance = compare(y, n, design, np.exp(_FINE[node]))
-    scaled = deviance[:, None] * scale
-    if design.n_tested == 1:  # the same, ten times as fast
-        tails = special.erfc(np.sqrt(scaled / 2))
-    else:
-        tails = special.chdtrc(design.n_tested, scaled)
-    pvalue = np.minimum((belief * tails).sum(1), 1)
 
     # Satterthwaite's degrees of freedom for the uncertain scale, and Fisher's expansion of t.
     first, second = (belief * scale).sum(1), (belief * scale**2).sum(1)
     per_df = (second / first**2 - 1) / 2
     t = 1.96 + 2.372 * per_df + 2.823 * per_df**2 + 2.556 * per_df**3
-    return Comparison(pvalue, rates, centre, t * np.sqrt(variance / first), np.exp(belief @ _FINE))
+    margin = t * np.sqrt(variance / first)
+    return Comparison(
+        deviance[:, None] * scale, belief, rates, centre, margin, np.exp(belief @ _FINE)
+    )

@@ -10,7 +10,7 @@ _PILOT_DISPERSION = 0.05
 
 # Pseudo-trials for each column of the design. The first, at the site's own pooled rate, only
 # keep estimates finite. The second, at one half, are Agresti and Caffo's for an interval.
-_STABILISER, _INTERVAL_TRIALS = 0.02, 2.0
+_STABILISER, _INTERVAL_TRIALS = 0.05, 2.0
 
 
 @compiled
