@@ -49,7 +49,7 @@ for (name, quantifier), ax in zip(QUANTIFIERS.items(), axes[0], strict=True):
 
 precision = design.level_precision([40, 50, 75, 100, 150, 200, 250, 300, 350], n_regions=3000)
 lines(
-    precision.pivot(index="depth", columns="method", values="consistency"),
+    precision.pivot(index="depth", columns="method", values="consistency")[list(QUANTIFIERS)],
     "Figure 5",
     "consistency",
     axes[1, 0],
@@ -119,7 +119,7 @@ for model, ax in zip(("published", "empirical"), axes[2], strict=False):
     levels = RRBSQuantifier(model, "region").fit_transform(cpgs)
     errors[f"RRBS, {model}"] = levels - array_like
     plotting.against_reference(array_like, levels, ax=ax).set_title(
-        f"Figure 8: RRBS, {model}", loc="right"
+        f"Figure 8: {model}", loc="right"
     )
 fifth = pd.Series(np.ravel(array_like) // 0.2 * 0.2 + 0.1, name="true level").round(1)
 spread = pd.DataFrame({name: np.ravel(each) for name, each in errors.items()}).groupby(fifth).std()

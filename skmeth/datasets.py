@@ -325,7 +325,7 @@ def _draw_levels(
     if levels is None:
         kinds = np.array([(1.2, 22), (1.5, 1.5), (10, 1.5)])
         a, b = np.moveaxis(kinds[rng.choice(3, shape, p=[0.45, 0.15, 0.4])], -1, 0)
-        return rng.beta(a, b)
+        return rng.beta(a, b, shape)
     drawn = np.array(
         np.broadcast_to(levels(rng, shape) if callable(levels) else levels, shape), float
     )

@@ -57,7 +57,7 @@ def level_precision(
     for (name, quantifier), depth in product(_quantifiers(quantifiers).items(), depths):
         # Two libraries, each with its own control, that share their levels.
         _, truth = datasets.simulate_methylseq(n_regions, 1, random_state=random_state, **settings)
-        both = settings | {"levels": truth.to_numpy(), "control": "per_sample"}
+        both: dict[str, Any] = settings | {"levels": truth.to_numpy(), "control": "per_sample"}
         tags, truth = datasets.simulate_methylseq(
             n_regions, 2, depth, random_state=random_state + 1, **both
         )
@@ -144,7 +144,7 @@ def asm_power(
     True
     """
     rows, rng = [], np.random.default_rng(random_state)
-    changes = {} if prevalence is None else {"prevalence": prevalence}
+    changes: dict[str, Any] = {} if prevalence is None else {"prevalence": prevalence}
     for depth, n, _ in product(depths, n_samples, range(n_repeats)):
         if pilot is None:
             snps, truth = datasets.simulate_hu2013(n_snps, n, depth, random_state=rng, **changes)

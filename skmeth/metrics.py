@@ -4,7 +4,8 @@ A likelihood cannot tune an FDR, a filter or regions, and TPE has none. These ca
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ def paired_levels(reference: pd.DataFrame, levels: pd.DataFrame) -> tuple[np.nda
     if not both.any():
         raise ValueError(
             "The reference and the levels have no cell in common. Both must be samples x regions, "
-            f"with the same names: {list(reference.columns[:2])} against {list(levels.columns[:2])}."
+            f"named alike: {list(reference.columns[:2])} against {list(levels.columns[:2])}."
         )
     if known[both].max() > 1:
         raise ValueError("The reference has levels above 1. Give fractions, not percentages.")
@@ -82,26 +83,19 @@ def call_rates(truth: pd.Series, calls: pd.Series) -> pd.Series:
     return pd.Series(rates)
 
 
-class _LevelScorer(NamedTuple):
-    reference: pd.DataFrame
-    metric: str
-
-    def __call__(self, estimator: Any, X: AnnData, y: Any = None) -> float:
-        if self.metric == "auc":
-            rank = getattr(estimator, "decision_function", estimator.predict)
-            return level_auc(self.reference, rank(X))
-        if self.metric == "correlation":
-            return level_correlation(self.reference, estimator.predict(X))
-        return -level_error(self.reference, estimator.predict(X))
+def _score_levels(
+    reference: pd.DataFrame, metric: str, estimator: Any, X: AnnData, y: Any = None
+) -> float:
+    if metric == "auc":
+        return level_auc(reference, getattr(estimator, "decision_function", estimator.predict)(X))
+    if metric == "correlation":
+        return level_correlation(reference, estimator.predict(X))
+    return -level_error(reference, estimator.predict(X))
 
 
-class _CallScorer(NamedTuple):
-    truth: pd.Series
-    metric: str
-
-    def __call__(self, estimator: Any, X: AnnData, y: Any = None) -> float:
-        rate = call_rates(self.truth, estimator.predict(X))[self.metric]
-        return float(-rate if self.metric == "fdr" else rate)
+def _score_calls(truth: pd.Series, metric: str, estimator: Any, X: AnnData, y: Any = None) -> float:
+    rate = call_rates(truth, estimator.predict(X))[metric]
+    return float(-rate if metric == "fdr" else rate)
 
 
 def level_scorer(reference: pd.DataFrame, metric: str = "error") -> Callable[..., float]:
@@ -110,10 +104,10 @@ def level_scorer(reference: pd.DataFrame, metric: str = "error") -> Callable[...
     Only cells with a level are scored, so a stricter filter wins by dropping the hard ones.
     """
     check_option("metric", metric, ("error", "correlation", "auc"))
-    return _LevelScorer(reference, metric)
+    return partial(_score_levels, reference, metric)
 
 
 def asm_scorer(truth: pd.Series, metric: str = "f1") -> Callable[..., float]:
-    """A ``scoring=`` for screeners: ``"f1"``, ``"sensitivity"``, ``"specificity"``, minus ``"fdr"``."""
+    """A ``scoring=`` for calls: ``"f1"``, ``"sensitivity"``, ``"specificity"``, -``"fdr"``."""
     check_option("metric", metric, ("f1", "sensitivity", "specificity", "fdr"))
-    return _CallScorer(truth, metric)
+    return partial(_score_calls, truth, metric)

@@ -19,6 +19,7 @@ PAGES = [
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
     yield
     plt.close("all")
 
@@ -53,13 +54,12 @@ def test_examples_run_on_real_data(run, data, name, folder, expected):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_the_code_in_a_page_runs(page, request):
-    """A page that reads files finds them here, as the manual's own script makes them."""
+def test_the_code_in_a_page_runs(page, request, run):
     text, names = page.read_text(), {}
-    if "<!-- needs: real data -->" in text:
-        Path("data").symlink_to(request.getfixturevalue("data"))
-    if "<!-- needs: files -->" in text:
-        runpy.run_path(str(ROOT / "docs" / "make_files.py"))
+    if '"rrbs-dss16/' in text:
+        Path("rrbs-dss16").symlink_to(request.getfixturevalue("data") / "rrbs-dss16")
+    if '"demo' in text:
+        run("make_files.py")
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(compile(block, page.name, "exec"), names)
     assert len(names) > 1

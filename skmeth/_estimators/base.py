@@ -54,7 +54,7 @@ class ScoreMixin:
         super().__init_subclass__(**kwargs)
 
 
-class KeepsCounts(TransformerMixin, auto_wrap_output_keys=None):
+class KeepsCounts(TransformerMixin):
     """A step that returns AnnData, which ``set_output`` must not try to make a DataFrame of."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:

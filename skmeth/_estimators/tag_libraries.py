@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,8 @@ from .._layout.regions import Regions, sum_regions
 from .._parameters import check_whole
 from .base import fingerprint
 
-SizeFactor = float | str | Mapping[str, float] | pd.Series | None
-Anchors = str | Collection[str] | None
+SizeFactor: TypeAlias = float | str | Mapping[str, float] | pd.Series | None
+Anchors: TypeAlias = str | Collection[str] | None
 
 _LEARNING_REGIONS = 5000
 _HOW_TO_GIVE = (

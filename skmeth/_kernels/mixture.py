@@ -69,7 +69,7 @@ def fit_mixture(
 def mixing_weights(
     likelihood: np.ndarray, pseudo_counts: np.ndarray, n_steps: int
 ) -> tuple[np.ndarray, float]:
-    """EM for the weights of fixed components (observations x components); also their log posterior."""
+    """EM for the weights of fixed components, in columns; also the log posterior reached."""
     weights = pseudo_counts / pseudo_counts.sum()
     for _ in range(n_steps):
         weights = weights * ((1 / (likelihood @ weights)) @ likelihood) + pseudo_counts

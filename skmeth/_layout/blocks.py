@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -95,7 +96,7 @@ class Counts:
     def tasks(self) -> list[Task]:
         """Every site once, in order."""
         edges = [*range(0, len(self.sites), self.block_width), len(self.sites)]
-        return [Task(slice(a, b), b - a) for a, b in zip(edges, edges[1:], strict=False)]
+        return [Task(slice(a, b), b - a) for a, b in pairwise(edges)]
 
     def map(self, func: Callable[..., T], tasks: Sequence[Task] | None = None) -> Iterator[T]:
         """Yield ``func(block, *task.args)`` for each task."""

@@ -70,9 +70,8 @@ def read_allele_counts(
     Examples
     --------
     >>> import pandas as pd
-    >>> table = pd.DataFrame(
-    ...     {"sample": ["a", "b"], "SNP": "rs1", "GT": ["0/1", "0/0"], "n_ref": [9, 7], "n_alt": [1, 0]}
-    ... )
+    >>> rows = [("a", "rs1", "0/1", 9, 1), ("b", "rs1", "0/0", 7, 0)]
+    >>> table = pd.DataFrame(rows, columns=["sample", "SNP", "GT", "ref_count", "alt_count"])
     >>> read_allele_counts(table).X.tolist()
     [[10], [7]]
     """
@@ -156,16 +155,11 @@ def _join(parts: list[Variants]) -> Variants:
             .chrom
         )
         var = var.assign(**{keys.CHROM: chrom}).set_axis(join_names(chrom, ":", var[keys.POS]))
-    columns = [match_sites(part.var, var) for part in parts]
-    genotype, depths = (
-        np.concatenate(
-            [take_sites(p[field], at, -1) for p, at in zip(parts, columns, strict=True)], -2
-        )
-        for field in (2, 3)
-    )
-    return Variants(
-        var, samples, genotype, depths, dict(sum((Counter(p.left_out) for p in parts), Counter()))
-    )
+    placed = [(part, match_sites(part.var, var)) for part in parts]
+    genotype = np.vstack([take_sites(part.genotype, at, -1) for part, at in placed])
+    depths = np.hstack([take_sites(part.depths, at, -1) for part, at in placed])
+    left_out = sum((Counter(part.left_out) for part in parts), Counter())
+    return Variants(var, samples, genotype, depths, dict(left_out))
 
 
 def _check_alleles(one: pd.DataFrame, other: pd.DataFrame, what: str) -> None:

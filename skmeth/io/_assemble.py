@@ -20,7 +20,7 @@ Sites: TypeAlias = Collection[str] | AnnData
 
 
 def site_table(sites: Sites) -> pd.DataFrame:
-    """A ``sites=`` parameter as a ``var``, with coordinates if it has them or its names are some."""
+    """A ``sites=`` parameter as a ``var``, with the coordinates that it has or that name it."""
     if isinstance(sites, str) or not len(names := pd.Index(getattr(sites, "var_names", sites))):
         raise ValueError("sites= must list site names, such as a fitted estimator's sites_.")
     if isinstance(sites, AnnData) and {keys.CHROM, keys.POS} <= set(sites.var.columns):

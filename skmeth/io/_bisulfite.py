@@ -117,7 +117,7 @@ def _listed(value: str | Collection[str]) -> list[str]:
 def _gather(
     files: Iterable[Calls], paths: list[str], spills: list[Path], sites: Sites | None
 ) -> tuple[Coordinates, pd.DataFrame | None, pd.DataFrame]:
-    """Spill each file. Return the places of the result, the ``var`` of ``sites``, and what the files were."""
+    """Spill each file. Return the result's places, the ``var`` of ``sites``, and the formats."""
     contigs, loci, var = ContigNumbers(), np.empty(0, np.int64), None
     if sites is not None:
         var = site_table(sites)

@@ -102,7 +102,7 @@ def _parse(
             whole(form.total),
             decimals(batch[form.share], f"{path}, column {form.share + 1},"),
         )
-        out_of = form.whole
+        out_of = np.array(form.whole)
         if form.complement is not None:  # MethylDackel once wrote fractions here
             out_of = np.where(share + decimals(batch[form.complement], path) > 2, 100, 1)
         total = total * ~np.isnan(share)

@@ -17,9 +17,8 @@ from ._fasta import contigs
 from ._files import PathLike, Paths, existing, named_paths
 from ._table import Source
 
-_IUPAC = dict(
-    zip("ACGTRYSWKMBDHVN", "A C G T AG CT CG AT GT AC CGT AGT ACT ACG ACGT".split(), strict=True)
-)
+_IUPAC = {base: base for base in "ACGT"} | {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT"}
+_IUPAC |= {"M": "AC", "B": "CGT", "D": "AGT", "H": "ACT", "V": "ACG", "N": "ACGT"}
 _COMPLEMENT = str.maketrans("ACGTRYSWKMBDHVN", "TGCAYRSWMKVHDBN")
 _ENZYME = re.compile(r"(^|[._\- ])(hpaii|hpa2|mspi|msp1)(?=$|[._\- ])", re.IGNORECASE)
 

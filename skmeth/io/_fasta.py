@@ -57,8 +57,8 @@ class Reference:
         for i in np.flatnonzero(wrong)[:1]:
             raise ValueError(
                 f"{self.path} contradicts the REF allele of {wrong.sum()} SNPs: it has "
-                f"{bases[i, reach].decode()} at {var.index[i]}, not {var[keys.REF].iloc[i]}. Use one "
-                "genome build for both, with REF on the forward strand (bcftools norm --check-ref)."
+                f"{bases[i, reach].decode()} at {var.index[i]}, not {var[keys.REF].iloc[i]}. "
+                "Use one genome build for both, with REF on the forward strand."
             )
         return bases
 

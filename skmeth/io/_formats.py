@@ -45,11 +45,13 @@ FORMATS = (
     Format("allc", ".iscii.?", strand=2, context=3, methylated=4, total=5),
     Format("cgmap", ".bi..fii", pos=2, strand=1, context=3, methylated=6, total=7),
     Format("modkit", ".ii.isii.if" + "i" * 7, shift=1, code=3, strand=5, total=9, methylated=11),
-    Format("bedmethyl", ".ii.isii.if(c..)?", shift=1, strand=5, total=9, share=10, whole=100, exact_up_to=49),
+    Format("bedmethyl", ".ii.isii.if(c..)?", shift=1, strand=5, total=9, share=10,
+           whole=100, exact_up_to=49),
     Format("bismark", ".iifii", methylated=4, unmethylated=5),
     Format("bedgraph", ".iifii", shift=1, methylated=4, unmethylated=5),
     Format("biscuit", ".iifi.?", shift=1, share=3, total=4, exact_up_to=1000),
-    Format("biscuit", ".iibc..fi.?", shift=1, strand=3, context=4, share=7, total=8, exact_up_to=1000),
+    Format("biscuit", ".iibc..fi.?", shift=1, strand=3, context=4, share=7, total=8,
+           exact_up_to=1000),
 )
 # fmt: on
 NAMES = tuple(dict.fromkeys(each.name for each in FORMATS))

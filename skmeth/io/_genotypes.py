@@ -100,9 +100,9 @@ def parse_genotypes(
     for i in np.flatnonzero(copies == _UNKNOWN)[:1]:
         raise ValueError(
             f"{table.name} has the unknown genotype '{calls[i]}' for sample "
-            f"'{cells.samples[cells.sample[i]]}' at '{rows.index[cells.row[i]]}', whose alleles are "
-            f"{kinds[kind[cells.row[i]]]}. Give 0, 1 or 2, 0/1, or bases that match the ref and alt "
-            "columns; if this is a strand flip, give forward-strand bases."
+            f"'{cells.samples[cells.sample[i]]}' at '{rows.index[cells.row[i]]}', whose alleles "
+            f"are {kinds[kind[cells.row[i]]]}. Give 0, 1 or 2, 0/1, or bases that match the ref "
+            "and alt columns; if this is a strand flip, give forward-strand bases."
         )
     return copies
 
@@ -152,6 +152,6 @@ def check_reads_match(adata: AnnData) -> None:
     if suspects:
         raise ValueError(
             "Reads contradict the genotypes: many at homozygous SNPs carry the other allele in "
-            f"{', '.join(suspects.values())}. Look for swapped samples, a strand flip, or exchanged "
+            f"{', '.join(suspects.values())}. Look for swapped samples, a strand flip, or swapped "
             "REF and ALT. To look at the counts as they are, use check_genotypes=False."
         )

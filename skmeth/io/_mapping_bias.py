@@ -1,5 +1,7 @@
 """Degner et al.'s (2009) correction for reads that map better with one allele than the other."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -16,6 +18,7 @@ from ._genotypes import Genotypes, read_genotypes
 
 _COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
 _LINE = 60
+_NAME = re.compile(r"^(.+):(\d+):(ref|alt):")  # of a simulated read
 
 
 def write_masked_reference(fasta: PathLike, variants: Genotypes, path: PathLike) -> None:
@@ -100,7 +103,7 @@ def flag_mapping_bias(
     mapped, ours = np.zeros((2, len(var)), int), False
     with alignments(path, None if fasta is None else existing(fasta)) as reads:
         for read in reads.fetch(until_eof=True):
-            chrom, pos, allele, *_ = (read.query_name.rsplit(":", 4) + ["", ""])[:3]
+            chrom, pos, allele = (_NAME.findall(read.query_name) or [("", "", "")])[0]
             i = column.get((plain_contig(chrom), pos))
             ours |= i is not None
             if i is None or read.flag & 0x904 or read.mapping_quality < min_mapq:

@@ -57,7 +57,7 @@ class Cells(NamedTuple):
 
 
 class Table:
-    """Finds columns by field: by ``columns`` (field: name in the table), else by the usual names."""
+    """Finds columns by field: by ``columns`` (field: name there), else by the usual names."""
 
     def __init__(self, source: Source, columns: Mapping[str, str] | None = None) -> None:
         if isinstance(source, pd.DataFrame):
@@ -235,7 +235,7 @@ def _from_file(path: PathLike) -> dict[str, pa.Array]:
     for name, count in Counter(named.values()).items():
         if count > 1:
             raise ValueError(
-                f"{path} has {count} columns named '{name}'. Give it a header row of distinct names."
+                f"{path} has {count} columns named '{name}'. Give it a header of distinct names."
             )
     if len(file.rows) > 1 and len(file.rows[1]) != len(header):
         raise ValueError(

@@ -28,7 +28,7 @@ def read_tag_counts(
         Long, with ``sample``, ``hpaii`` and ``mspi``; or wide, with columns such as
         ``liver.hpaii`` and ``liver.mspi``, or one ``mspi`` column and one named for each sample.
         Sites have ``chrom`` and ``pos``, or a ``site`` name, and may have a ``region``. A row that
-        is absent has no tags. With a ``strand`` column, a site's count is that of its larger strand.
+        is absent has no tags. With a ``strand`` column, a site counts its larger strand.
     columns : mapping, optional
         From field to the table's column, where the usual names do not serve.
     samples : list of str, optional

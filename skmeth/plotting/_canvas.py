@@ -51,15 +51,12 @@ def scatter_calls(
     ax: Axes, x: np.ndarray, y: np.ndarray, called: pd.Series, label: str, log_x: bool = False
 ) -> Axes:
     spaced = np.log(x) if log_x else x
-    for rows, style in (
-        (~called.to_numpy(), {"color": GREY, "marker": ".", "ms": 3, "label": "not called"}),
-        (
-            called.to_numpy(),
-            {"color": RED, "marker": "^", "ms": 3, "label": f"{label} ({called.sum():,})"},
-        ),
+    for rows, colour, marker, name in (
+        (~called.to_numpy(), GREY, ".", "not called"),
+        (called.to_numpy(), RED, "^", f"{label} ({called.sum():,})"),
     ):
         shown = np.flatnonzero(rows)[visible(spaced[rows], y[rows])]
-        ax.plot(x[shown], y[shown], linestyle="", markeredgewidth=0, rasterized=True, **style)
+        ax.plot(x[shown], y[shown], marker, color=colour, ms=4, mew=0, label=name, rasterized=True)
     return legend(ax)
 
 

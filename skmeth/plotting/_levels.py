@@ -94,7 +94,10 @@ def roc(
     false, true, _ = roc_curve(known > cut, found)
     ax, shown = canvas(ax, "false positive rate", "true positive rate"), visible(false, true)
     n = len(ax.lines)
-    style = {"color": COLOURS[n % len(COLOURS)], "linestyle": ("-", "--", ":", "-.")[n % 4]}
+    style: dict[str, Any] = {
+        "color": COLOURS[n % len(COLOURS)],
+        "linestyle": ("-", "--", ":", "-.")[n % 4],
+    }
     ax.plot(false[shown], true[shown], label=f"{label} AUC {auc(false, true):.3f}".strip(), **style)
     return legend(ax)
 

@@ -1,7 +1,7 @@
 """How right the answers are: on simulations with a known truth, and on real data."""
 
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -137,7 +137,7 @@ def _predictive_coverage(quantifier, kept, rest, rng):
     edges = np.array([0, 0.2, 0.4, 0.6, 0.75, 0.85, 0.92, 0.96, 0.985, 0.997, 1])
     below = np.zeros(len(n))
     jitter = rng.random(len(n))  # counts are discrete
-    for inner, outer in zip(edges, edges[1:], strict=False):
+    for inner, outer in pairwise(edges):
         for end in quantifier.predict_interval(kept, (inner + outer) / 2):
             level = end.to_numpy()[scored]
             below += (

@@ -32,7 +32,7 @@ class Truncation:
     def gradient(self, parameters: Parameters) -> tuple[float, Parameters]:
         """What conditioning adds to the log-likelihood, and the gradient of that."""
         types = parameters.cell_types()
-        doses = sum(f * types[g, JOINT[:, g]].sum(-1) for g, f in enumerate(self.frequency))
+        doses = self.frequency @ types.sum(-1)[np.arange(3), JOINT]  # states x doses
         sizes, drift = (
             parameters.dose_sizes()[..., None],
             parameters.means()[..., None] * (1 - self.z),

@@ -35,8 +35,8 @@ def tabulate_reads(
     """Each cell's row in the table, and the table, for samples x sites counts."""
     rates, rate_of_sample = np.unique(non_conversion, return_inverse=True)
     key, (m, n, rate) = distinct(methylated, total, rate_of_sample[:, None])
-    *columns, peak = _integrate(m, n, rates[rate], _BUMPS_BY_BIN)
-    return key, Reads(n > 0, *columns, peak + log_choose(n, m))
+    window, weight, integrals, centre, peak = _integrate(m, n, rates[rate], _BUMPS_BY_BIN)
+    return key, Reads(n > 0, window, weight, integrals, centre, peak + log_choose(n, m))
 
 
 @compiled

@@ -109,7 +109,7 @@ def _tabulate(sites: Sites, discordance: float, log_cuts: np.ndarray) -> tuple[n
 
 
 def _project(masses: np.ndarray, log_share: float) -> np.ndarray:
-    """Share out masses on levels between the two nearest cuts, if c is that share of the top cut."""
+    """Share out masses on levels between the nearest cuts, if c is that share of the top one."""
     at = np.exp(log_share / 2) * _ROOT_CUTS * (_N_CUTS - 1)
     return masses @ np.maximum(1 - np.abs(at[:, None] - np.arange(_N_CUTS)), 0)
 

@@ -1,0 +1,97 @@
+"""Write simulated input files to try the readers on: python make_files.py [folder].
+
+Needs the 'bam' extra. The folder is "demo" by default.
+"""
+
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pysam
+
+from skmeth import datasets
+
+LENGTH, READ = 600_000, 30
+
+
+def write_bam(path: Path, reads: Iterable[tuple[int, str]]) -> None:
+    """From each read's 0-based start and bases, in order."""
+    with pysam.AlignmentFile(
+        str(path), "wb", reference_names=["chr1"], reference_lengths=[LENGTH]
+    ) as bam:
+        for i, (start, bases) in enumerate(reads):
+            line = f"read{i}\t0\tchr1\t{start + 1}\t60\t{READ}M\t*\t0\t0\t{bases}\t{'I' * READ}"
+            bam.write(pysam.AlignedSegment.fromstring(line, bam.header))
+    pysam.index(str(path))
+
+
+def write_enrichment(folder: Path, genome: str) -> None:
+    snps, _ = datasets.simulate_asm(n_snps=2000, depth=15)
+    starts = 100 + 250 * np.arange(snps.n_vars)
+    alts = ["G" if genome[start] == "A" else "A" for start in starts]
+    header = [
+        "#CHROM",
+        "POS",
+        "ID",
+        "REF",
+        "ALT",
+        "QUAL",
+        "FILTER",
+        "INFO",
+        "FORMAT",
+        *snps.obs_names,
+    ]
+    lines = ["##fileformat=VCFv4.2", "##contig=<ID=chr1>"]
+    lines += ['##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">', "\t".join(header)]
+    for start, alt, copies in zip(starts, alts, snps.layers["genotype"].T, strict=True):
+        calls = "\t".join(("0/0", "0/1", "1/1")[n] for n in copies)
+        lines.append(f"chr1\t{start + 1}\t.\t{genome[start]}\t{alt}\t.\tPASS\t.\tGT\t{calls}")
+    (folder / "genotypes.vcf").write_text("\n".join(lines) + "\n")
+    for name, totals, on_alt in zip(snps.obs_names, snps.X, snps.layers["alt"], strict=True):
+        reads = (
+            (start, base + genome[start + 1 : start + READ])
+            for start, alt, total, n_alt in zip(starts, alts, totals, on_alt, strict=True)
+            for base in alt * n_alt + genome[start] * (total - n_alt)
+        )
+        write_bam(folder / f"{name}.bam", reads)
+    (folder / "cnvs.bed").write_text("chr1\t0\t20000\tsample1\n")
+
+
+def write_digest(folder: Path, genome: str) -> None:
+    cuts = [hit.start() + 1 for hit in re.finditer("CCGG", genome[:-READ])]
+    tags, _ = datasets.simulate_methylseq(len(cuts), 1, 20, sites_per_region=1)
+    for name, counts in (("liver_HpaII", tags.X[0]), ("control_MspI", tags.var["mspi"])):
+        write_bam(
+            folder / f"{name}.bam",
+            ((cut, genome[cut : cut + READ]) for cut in np.repeat(cuts, counts)),
+        )
+
+
+def write_bisulfite(folder: Path) -> None:
+    cpgs, _ = datasets.simulate_groups(n_sites=2000, n_samples=(3, 3), depth=30)
+    for name, total, mc in zip(cpgs.obs_names, cpgs.X, cpgs.layers["mc"], strict=True):
+        rows = cpgs.var.assign(
+            end=cpgs.var["pos"], percent=100 * mc / np.maximum(total, 1), mc=mc, rest=total - mc
+        )
+        rows[total > 0].to_csv(
+            folder / f"{name}.bismark.cov.gz", sep="\t", header=False, index=False
+        )
+    pd.DataFrame(cpgs.obs).to_csv(folder / "samples.csv", index_label="sample")
+
+
+def make_files(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    genome = "".join(np.random.default_rng(0).choice(list("ACGT"), LENGTH))
+    (folder / "genome.fa").write_text(f">chr1\n{genome}\n")
+    write_enrichment(folder, genome)
+    write_digest(folder, genome)
+    write_bisulfite(folder)
+
+
+if __name__ == "__main__":
+    target = Path(sys.argv[1] if sys.argv[1:] else "demo")
+    make_files(target)
+    print(*sorted(target.iterdir()), sep="\n")
