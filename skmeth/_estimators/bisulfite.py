@@ -26,9 +26,9 @@ from .quantifier import Plan, UncertainQuantifier, prior_table
 # Chains are learned on runs of neighbouring sites, spread over the genome.
 _RUN, _LEARNING_CELLS, _MIN_RUNS, _MAX_RUNS = 1000, 4_000_000, 8, 50
 
-# A block reads this many sites beyond each of its ends. The chain forgets long before that.
-_MARGIN = 512
-_MIN_BLOCK = 16 * _MARGIN
+# A block reads beyond each of its ends, by this many sites and this many bases at the least.
+_MARGIN_SITES, _MARGIN_BASES = 512, 2 * int(DISTANCES[FAR])
+_MIN_BLOCK = 16 * _MARGIN_SITES
 
 
 class RRBSQuantifier(UncertainQuantifier):
@@ -159,7 +159,7 @@ class RRBSQuantifier(UncertainQuantifier):
         loci, n = self._loci if order is None else self._loci[order], len(self._loci)
         tasks = []
         for first, last in pairwise([*range(0, n, max(counts.block_width, _MIN_BLOCK)), n]):
-            span = slice(max(first - _MARGIN, 0), min(last + _MARGIN, n))
+            span = slice(first - _margin(loci[first::-1]), last + _margin(loci[last - 1 :]))
             core = slice(first - span.start, last - span.start)
             tasks.append(
                 Task(span if order is None else order[span], last - first, (loci[span], core))
@@ -178,6 +178,12 @@ class RRBSQuantifier(UncertainQuantifier):
 
     def _counts(self, X: AnnData) -> Counts:
         return find_counts(X, self.layer, required={keys.MC: self.mc_layer}, n_jobs=self.n_jobs)
+
+
+def _margin(outward: np.ndarray) -> int:
+    """How many of the loci that follow a block's end, given first, the chain may remember."""
+    near = np.count_nonzero(np.abs(outward[1:_MARGIN_BASES] - outward[0]) <= _MARGIN_BASES)
+    return min(max(int(near), _MARGIN_SITES), len(outward) - 1)
 
 
 def _proportions(rates: np.ndarray, coverage: float | None, block: Block) -> Block:

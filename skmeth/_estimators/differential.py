@@ -10,7 +10,6 @@ from anndata import AnnData
 from sklearn.utils import Tags
 
 from .._kernels.differential.glm import Design
-from .._kernels.differential.moderation import learn_prior
 from .._kernels.fdr import benjamini_hochberg
 from .._layout import keys
 from .._layout.blocks import Counts, join_columns, serial_blas
@@ -63,7 +62,8 @@ class DifferentialMethylation(SiteSelector):
     ----------
     results_ : DataFrame with one row per site or region
         The ``difference`` in level with its 95% interval (``lower``, ``upper``), ``pvalue``,
-        ``qvalue``, the call ``differs``, each group's level, the ``dispersion`` and the covered
+        ``qvalue``, the call ``differs``, each group's level, the ``dispersion`` (of the most
+        variable group) and the covered
         ``n_samples``. The difference is the second group less the first; of more groups, the
         highest less the lowest; of a trait, per unit. NaN where too few samples are covered.
 
@@ -146,16 +146,22 @@ class DifferentialMethylation(SiteSelector):
             warn_about_samples(counts.samples[found.failed], "no reads, so left out as failed.")
         offset, binomial = np.nan_to_num(np.log(factors)), not counts.has_shared_control
         design = Design(
-            matrix, trait.columns.shape[1], trait.scenarios.copy(), offset, binomial, tags
+            matrix,
+            trait.columns.shape[1],
+            trait.scenarios.copy(),
+            offset,
+            np.ones(X.n_obs),
+            binomial,
+            tags,
         )
         test = BlockTest(
             design, trait, ~np.isnan(factors), limit, self.min_samples, self.min_difference
         )
 
-        pooled = regions.pool(counts)
-        chosen = subsample(len(regions), _LEARNING_SITES, self.random_state)
-        prior = learn_prior(*test.testable(pooled.take(chosen))[0], design)
-        table = join_columns(pooled.map(partial(test.run, prior)))
+        chosen = regions.select(subsample(len(regions), _LEARNING_SITES, self.random_state))
+        members, offsets = chosen.explicit()
+        test, prior = test.learn(counts.take(members), offsets)
+        table = join_columns(counts.map(partial(test.run, prior), regions.tasks(counts)))
         if np.isnan(table["pvalue"]).all():
             raise ValueError(
                 f"No sites are left to test: none has {self.min_samples} covered samples in each "

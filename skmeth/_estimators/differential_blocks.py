@@ -1,18 +1,34 @@
 """The comparison of groups on one block of sites, for either assay."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.differential.glm import Design
-from .._kernels.differential.moderation import DispersionPrior, moderated_comparison
+from .._kernels.differential.moderation import (
+    DispersionPrior,
+    learn_prior,
+    learn_spread,
+    moderated_comparison,
+)
 from .._kernels.differential.sites import estimable
 from .._kernels.distributions import ratio
 from .._layout import keys
 from .._layout.blocks import Block
+from .._layout.regions import sum_regions
 from .differential_design import Trait
 
-Sites = tuple[np.ndarray, np.ndarray, np.ndarray]  # events, trials and the pooled rate
+
+class Testable(NamedTuple):
+    """The regions of a block that can be tested, regions x samples."""
+
+    events: np.ndarray
+    trials: np.ndarray
+    rate: np.ndarray  # pooled over samples
+    control: np.ndarray
+    mask: np.ndarray  # over all regions of the block, as is the next
+    n_samples: np.ndarray
 
 
 class BlockTest(NamedTuple):
@@ -25,42 +41,65 @@ class BlockTest(NamedTuple):
     min_samples: int
     min_difference: float
 
-    def trials(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
-        """Events and trials, samples x sites. Under a shared control, a cell is one trial."""
-        if not self.design.tags:
-            return block[keys.MC], block[keys.TOTAL]
-        hpaii, mspi = block[keys.TOTAL], block[keys.MSPI]
-        covered = self.usable[:, None] & (mspi + hpaii * (self.limit == 1) > 0)
-        hpaii = np.where(hpaii > 0, hpaii, self.limit // 2) * covered
-        n = (hpaii + mspi if self.design.binomial else 1) * covered
-        if self.limit > 1:
-            # Censoring follows depth. Keep the cells that are expected to clear the limit well,
-            # judged by the site as a whole and not by the cell's own outcome.
-            factor = np.exp(self.design.offset)[:, None]
-            cut = factor * ratio(hpaii.sum(0), (factor * mspi * covered).sum(0))
-            fewest = n * np.minimum(cut, 1) / (1 + cut) if self.design.binomial else cut * mspi
-            n = n * (fewest >= 2 * self.limit)
-        return hpaii * (n > 0), n
+    def trials(
+        self, block: Block, offsets: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Events and trials, samples x regions, and the tags of a shared control (else 1).
 
-    def testable(self, block: Block) -> tuple[Sites, np.ndarray, np.ndarray]:
-        """The testable sites' events, trials and pooled rate; their mask; and covered samples."""
-        y, n = (np.ascontiguousarray(each.T, float) for each in self.trials(block))
+        Under a shared control, a covered cell is one trial.
+        """
+        pool, ones = partial(sum_regions, offsets=offsets), np.ones(len(offsets) - 1)
+        if not self.design.tags:
+            return pool(block[keys.MC]), pool(block[keys.TOTAL]), ones
+        hpaii, mspi = block[keys.TOTAL], block[keys.MSPI]
+        used = self.usable[:, None] & ((mspi > 0) | (self.limit == 1))
+        used = np.broadcast_to(used, hpaii.shape)
+        if self.limit > 1:
+            hpaii = np.where(hpaii > 0, hpaii, self.limit // 2)
+            used = used & self._clears_limit(hpaii * used, mspi * used)
+        if self.design.binomial:
+            return pool(hpaii * used), pool((hpaii + mspi) * used), ones
+        # One control must serve all samples, so each has all of a region's sites, or none.
+        common = used[self.usable].mean(0) >= 0.5
+        control = pool(mspi[0] * common)
+        covered = (pool((common & ~used).astype(int)) == 0) & (control > 0)
+        return pool(hpaii * common) * covered, covered, control
+
+    def _clears_limit(self, hpaii: np.ndarray, mspi: np.ndarray) -> np.ndarray:
+        """Censoring follows depth, so keep the cells that are expected to be well above it.
+
+        They are judged by their site as a whole, never by their own outcome.
+        """
+        factor = np.exp(self.design.offset)[:, None]
+        cut = factor * ratio(hpaii.sum(0), (factor * mspi).sum(0))
+        if self.design.binomial:
+            return (hpaii + mspi) * np.minimum(cut, 1) / (1 + cut) >= 2 * self.limit
+        return cut * mspi >= 2 * self.limit
+
+    def testable(self, block: Block, offsets: np.ndarray) -> Testable:
+        *counts, control = self.trials(block, offsets)
+        y, n = (np.ascontiguousarray(each.T, float) for each in counts)
         keep = estimable(n, self.design)
         if self.trait.groups is not None:
             member = np.eye(len(self.trait.scenarios))[self.trait.groups.codes]
             keep &= ((n > 0) @ member >= np.minimum(member.sum(0), self.min_samples)).all(1)
-        y, trials = y[keep], n[keep]
-        exposure = trials.sum(1)
-        if not self.design.binomial:
-            exposure = trials @ np.exp(self.design.offset) * block[keys.MSPI][0, keep]
-        return (y, trials, y.sum(1) / exposure), keep, (n > 0).sum(1)
+        y, trials, control = y[keep], n[keep], control[keep]
+        exposure = trials.sum(1) if self.design.binomial else trials @ np.exp(self.design.offset)
+        return Testable(y, trials, y.sum(1) / exposure / control, control, keep, (n > 0).sum(1))
 
-    def run(self, prior: DispersionPrior, block: Block) -> Block:
-        sites, keep, n_samples = self.testable(block)
-        found = moderated_comparison(*sites, self.design, prior)
+    def learn(self, block: Block, offsets: np.ndarray) -> tuple["BlockTest", DispersionPrior]:
+        """This test with its groups' relative dispersions, and the prior on sites' dispersions."""
+        y, n, rate, *_ = self.testable(block, offsets)
+        design = self.design
+        if self.trait.groups is not None:
+            design = design._replace(spread=learn_spread(y, n, design, self.trait.groups.codes))
+        return self._replace(design=design), learn_prior(y, n, rate, design)
+
+    def run(self, prior: DispersionPrior, block: Block, offsets: np.ndarray) -> Block:
+        y, n, rate, control, keep, n_samples = self.testable(block, offsets)
+        found = moderated_comparison(y, n, rate, self.design, prior)
         levels, centre, margin = found.rates, found.centre, found.margin
         if self.design.tags:  # the rates are 1 - level, times the tags of a shared control
-            control = np.ones(len(levels)) if self.design.binomial else block[keys.MSPI][0, keep]
             noise = 0 if self.design.binomial else 1.96 * centre / np.sqrt(control)
             levels = np.maximum(1 - levels / control[:, None], 0)
             centre, margin = -centre / control, np.hypot(margin, noise) / control

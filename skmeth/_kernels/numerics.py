@@ -39,7 +39,9 @@ def distinct(*arrays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
             (key, before), (flat, now) = pd.factorize(key), pd.factorize(flat)
             span, size = len(before), len(now)
         key, span = key * size + flat, span * size
-    if math.prod(sizes) <= key.size:  # few enough to number by look-up, which beats hashing
+    if (
+        len(sizes) <= 32 and math.prod(sizes) <= key.size
+    ):  # few enough to number by look-up, which beats hashing
         present = np.bincount(key) > 0
         tuples = np.unravel_index(np.flatnonzero(present), sizes)
         return (np.cumsum(present) - 1)[key].reshape(arrays[0].shape), list(tuples)

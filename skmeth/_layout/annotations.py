@@ -9,10 +9,10 @@ import pandas as pd
 from anndata import AnnData
 
 
-def frame(table: Any) -> pd.DataFrame:
-    """``obs`` or ``var`` as a DataFrame."""
+def frame(table: Any, *, copy: bool = False) -> pd.DataFrame:
+    """``obs`` or ``var`` as a DataFrame. One that had to be read is a copy in any case."""
     if isinstance(table, pd.DataFrame):
-        return table
+        return table.copy() if copy else table
     columns = {key: column(table, key).array for key in table.columns if key != "_index"}
     return pd.DataFrame(columns, index=table.index.rename(None), copy=False)
 
@@ -24,6 +24,10 @@ def column(table: Any, key: str) -> pd.Series:
     values = table[key].variable
     if isinstance(values.dtype, pd.CategoricalDtype):
         return pd.Series(values.compute().data, dtype=values.dtype)
+    if values.chunks and values.dtype.kind in "iuf":  # in place, not chunks and then their join
+        out = np.empty(values.shape, values.dtype)
+        values.data.store(out, lock=False, scheduler="synchronous")
+        return pd.Series(out, copy=False)
     return pd.Series(values.to_numpy(), copy=False)
 
 

@@ -56,7 +56,7 @@ def with_new_columns(
 
 def _sample_slots(adata: AnnData) -> dict[str, Any]:
     return {
-        "obs": frame(adata.obs).copy(),
+        "obs": frame(adata.obs, copy=True),
         "obsm": {key: value.copy() for key, value in adata.obsm.items()},
         "obsp": {key: value.copy() for key, value in adata.obsp.items()},
         "uns": deepcopy(dict(adata.uns)),

@@ -54,7 +54,10 @@ class Regions:
 
     def tasks(self, counts: Counts) -> list[Task]:
         """Blocks of whole regions. A task's one argument is the offsets of its regions."""
-        members, offsets = self.explicit()
+        members, offsets = self.members, self.offsets
+        if members is None or offsets is None:
+            each = np.arange(counts.block_width + 1)
+            return [task._replace(args=(each[: task.width + 1],)) for task in counts.tasks()]
         edges = np.searchsorted(offsets, np.arange(0, offsets[-1], counts.block_width))
         tasks = []
         for a, b in pairwise(np.unique([*edges, len(self)])):
@@ -78,7 +81,7 @@ class Regions:
     def describe(self, adata: AnnData, chrom_key: str, pos_key: str) -> pd.DataFrame:
         """The ``var`` of a samples x regions result."""
         if self.offsets is None or self.members is None:
-            return frame(adata.var).copy()
+            return frame(adata.var, copy=True)
         if self.intervals is not None:
             table = self.intervals.set_axis(self.names).copy()
         elif len(self.members) == len(self) and adata.var_names[self.members].equals(self.names):
@@ -117,6 +120,8 @@ class Regions:
 
 
 def sum_regions(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    if len(offsets) - 1 == values.shape[-1]:  # each site alone
+        return values
     return np.add.reduceat(values, offsets[:-1], axis=-1)
 
 

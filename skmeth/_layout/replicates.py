@@ -61,4 +61,4 @@ def pool_replicates(adata: AnnData, by: str) -> AnnData:
             weights *= survey(counts).totals[keys.MSPI]
             weights /= np.maximum(weights.sum(1, keepdims=True), 1)
         obs[keys.SIZE_FACTOR] = np.where(weights > 0, weights * factors, 0).sum(1)
-    return new_anndata(layers.pop(keys.TOTAL), obs, frame(adata.var).copy(), layers=layers)
+    return new_anndata(layers.pop(keys.TOTAL), obs, frame(adata.var, copy=True), layers=layers)

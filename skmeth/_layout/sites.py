@@ -110,7 +110,7 @@ class ContigNumbers:
 
 def genome_order(loci: np.ndarray) -> np.ndarray | None:
     """The permutation that sorts loci, or None if each contig is one ascending run already."""
-    contig = loci // CONTIG_SPAN
+    contig = np.floor_divide(loci, CONTIG_SPAN, out=np.empty(len(loci), np.int32), casting="unsafe")
     boundary = contig[1:] != contig[:-1]
     runs = contig[np.r_[True, boundary]]
     if ((loci[1:] >= loci[:-1]) | boundary).all() and len(runs) == len(np.unique(runs)):

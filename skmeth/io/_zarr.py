@@ -34,7 +34,8 @@ def write_zarr(adata: AnnData, path: PathLike) -> None:
         for slot in ("obsm", "varm", "obsp", "varp", "uns"):
             write_elem(root, slot, dict(getattr(adata, slot)))
         for slot in ("obs", "var"):
-            write_elem(root, slot, _with_categories(frame(getattr(adata, slot))))
+            table = _with_categories(frame(getattr(adata, slot)))
+            write_elem(root, slot, table, dataset_kwargs={"chunks": (min(len(table), 2**17),)})
         sources, targets = [], []
         for key, matrix in {"X": adata.X, **layers}.items():
             if is_lazy(matrix) and isinstance(matrix._meta, np.ndarray):

@@ -123,6 +123,12 @@ def test_an_empty_library_is_named_and_left_out(model):
     pd.testing.assert_frame_equal(results, ASMScreener(model).fit(snps[1:]).results_)
 
 
+def test_a_whole_block_without_genotypes():
+    snps, _ = datasets.simulate_asm(4200, 70)
+    snps.layers["genotype"][:, 100:] = -1
+    assert ASMScreener().fit(snps).results_["p_asm"].count() == 100
+
+
 def test_replicates_are_found_or_can_be_named():
     snps, _ = datasets.simulate_asm(1000, depth=20)
     libraries = split_into_replicates(snps, np.random.default_rng(0))

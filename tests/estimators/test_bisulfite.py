@@ -82,6 +82,13 @@ def test_unsorted_input_gives_the_same_answer(tmp_path, lazy):
     )
 
 
+def test_blocks_leave_no_seam_in_a_sparse_sample():
+    cpgs, _ = datasets.simulate_rrbs(40_000, 32, [20] * 31 + [0.003])
+    cpgs.var["pos"] = 1 + 10 * np.arange(40_000)
+    fitted = RRBSQuantifier(impute=True).fit(cpgs[:2])
+    np.testing.assert_allclose(fitted.transform(cpgs)[-1:], fitted.transform(cpgs[-1:]), atol=1e-3)
+
+
 def test_a_knockout_and_non_conversion():
     levels = datasets.simulate_rrbs(5000, 8)[1].to_numpy(copy=True)
     levels[0] *= 0.1

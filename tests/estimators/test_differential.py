@@ -40,14 +40,15 @@ def test_depth_does_not_invent_differences(n, settings):
 
 
 @pytest.mark.parametrize("assay", ["shared", "per_sample"])
-def test_a_detection_limit_does_not_invent_differences(assay):
+@pytest.mark.parametrize("n_sites", [1, 5])
+def test_a_detection_limit_does_not_invent_differences(assay, n_sites):
     levels = datasets.simulate_methylseq(3000, 1)[1].to_numpy()
     tags, _ = datasets.simulate_methylseq(
         3000,
         12,
         80,
         levels=levels,
-        sites_per_region=1,
+        sites_per_region=n_sites,
         depth_sd=0.7,
         size_factors=[0.4] * 6 + [1.2] * 6,
         control=assay,
@@ -74,6 +75,7 @@ def test_several_groups_and_a_trait():
     adata, truth = datasets.simulate_groups(2000, (4, 4, 4), 30)
     found = results(adata)
     assert_not_liberal(found["pvalue"][truth == 0])
+    assert (found["lower"][truth == 0] < 0).mean() > 0.92
     assert found["difference"][truth != 0].mean() == pytest.approx(0.37, abs=0.04)
 
     age, slope = np.arange(20, 68, 4), np.repeat([0, 0.01], 1000)
@@ -81,6 +83,15 @@ def test_several_groups_and_a_trait():
     found = results(cpgs, age)
     assert_not_liberal(found["pvalue"][:1000])
     assert found["difference"][1000:].mean() == pytest.approx(0.01, rel=0.1)
+
+
+def test_a_small_variable_group_is_judged_by_its_own_variation():
+    rng = np.random.default_rng(0)
+    mean, precision = rng.uniform(0.1, 0.9, 3000), np.repeat([3, 50], [3, 20])[:, None]
+    cpgs, _ = datasets.simulate_rrbs(
+        3000, 23, 30, levels=rng.beta(mean * precision, (1 - mean) * precision)
+    )
+    assert results(cpgs, [0] * 3 + [1] * 20)["differs"].sum() <= 5  # one dispersion: hundreds
 
 
 def test_covariates_and_pairs_are_adjusted_for():

@@ -20,6 +20,7 @@ class Design(NamedTuple):
     n_tested: int
     scenarios: np.ndarray  # values of the tested columns at which levels are reported
     offset: np.ndarray  # log size factors of tag libraries, else 0
+    spread: np.ndarray  # each sample's dispersion, as a share of the site's
     binomial: bool
     tags: bool
 
@@ -93,8 +94,8 @@ def _evaluate(design: Design, p: int, phi: float, fit: Fit) -> None:
             fit.residual[j] = fit.y[j] - fit.n[j] * fit.mean[j]
         else:
             fit.mean[j] = odds
-            fit.weight[j] = fit.n[j] * odds / (1 + phi * odds)
-            fit.residual[j] = fit.n[j] * (fit.y[j] - odds) / (1 + phi * odds)
+            worth = fit.n[j] / (1 + phi * design.spread[j] * odds)
+            fit.weight[j], fit.residual[j] = worth * odds, worth * (fit.y[j] - odds)
 
 
 @compiled
@@ -120,14 +121,15 @@ def solve(design: Design, p: int, phi: float, fit: Fit) -> None:
 
 
 @compiled
-def quasi_log_likelihood(binomial: bool, phi: float, fit: Fit) -> float:
+def quasi_log_likelihood(design: Design, phi: float, fit: Fit) -> float:
     total = 0.0
     for j in range(len(fit.y)):
         y, n, mean = fit.y[j], fit.n[j], fit.mean[j]
-        if binomial:
+        if design.binomial:
             total += y * np.log(mean) + (n - y) * np.log(1 - mean)
         else:
-            total += n * (y * np.log(mean) - (y + 1 / phi) * np.log(1 + phi * mean))
+            own = phi * design.spread[j]
+            total += n * (y * np.log(mean) - (y + 1 / own) * np.log(1 + own * mean))
     return total
 
 
@@ -157,12 +159,19 @@ def _add_log_rising(
 
 @compiled
 def add_log_likelihood(
-    binomial: bool, y: np.ndarray, n: np.ndarray, mean: np.ndarray, phi: np.ndarray, out: np.ndarray
+    design: Design,
+    y: np.ndarray,
+    n: np.ndarray,
+    mean: np.ndarray,
+    grid: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """The beta-binomial or negative binomial at ascending phi, up to terms that are free of it."""
-    above, below = np.ones(len(phi)), np.ones(len(phi))
+    above, below, phi = np.ones(len(grid)), np.ones(len(grid)), np.empty(len(grid))
     for j in range(len(y)):
-        if binomial:
+        for g in range(len(grid)):
+            phi[g] = grid[g] * design.spread[j]
+        if design.binomial:
             _add_log_rising(mean[j], y[j], 1.0, phi, above, out)
             _add_log_rising(1 - mean[j], n[j] - y[j], 1.0, phi, above, out)
             _add_log_rising(1.0, n[j], -1.0, phi, below, out)

@@ -5,11 +5,13 @@ dispersion. With normal errors and a conjugate prior that is exactly limma's mod
 here the prior is learned freely, for each range of methylation.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import interpolate, special
+from scipy import interpolate, special, stats
 
+from ..distributions import ratio
 from ..mixture import mixing_weights
 from .glm import Design
 from .sites import compare, profile
@@ -45,9 +47,39 @@ class Comparison(NamedTuple):
         return np.minimum((self.belief * tails).sum(1), 1)
 
 
+@cache
+def _tukey(n_groups: int) -> float:
+    """How much wider an interval must be for the most distant pair of so many groups."""
+    return 1.0 if n_groups == 2 else stats.studentized_range.ppf(0.95, n_groups, np.inf) / 2.772
+
+
 def _refined(y: np.ndarray, n: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndarray]:
     adjusted, information = (each @ _REFINE for each in profile(y, n, design, np.exp(_COARSE)))
     return np.exp(adjusted - adjusted.max(1, keepdims=True)), information
+
+
+def learn_spread(y: np.ndarray, n: np.ndarray, design: Design, group: np.ndarray) -> np.ndarray:
+    """Each sample's group's dispersion, by moments over all sites, as a share of the largest.
+
+    A few tumours would otherwise be judged by the variation among many normal samples.
+    """
+    exposure = n if design.binomial else n * np.exp(design.offset)
+    dispersions = []
+    for member in group == np.unique(group)[:, None]:
+        events, size = y[:, member], exposure[:, member]
+        total, df = size.sum(1, keepdims=True), (size > 0).sum(1) - 1
+        rate = events.sum(1, keepdims=True) / total
+        variance = size * rate * (1 - rate * design.binomial)
+        # E[Pearson's chi-squared] = df + dispersion * slope
+        pearson = np.nansum(ratio((events - size * rate) ** 2, variance), axis=1)
+        slope = (
+            (np.maximum(size - 1, 0) if design.binomial else variance) * (1 - size / total)
+        ).sum(1)
+        weight = variance.any(1) / (slope + 30 * df + 1)  # so that the deepest do not decide
+        dispersions.append((weight @ (pearson - df) + 0.5) / (weight @ slope + 10))
+    typical = np.maximum(dispersions, 0) + 0.005
+    typical[np.bincount(group) < 2] = typical.max()
+    return np.maximum(typical / typical.max(), 0.05)[group]
 
 
 def learn_prior(y: np.ndarray, n: np.ndarray, rate: np.ndarray, design: Design) -> DispersionPrior:
@@ -81,7 +113,7 @@ def moderated_comparison(
     first, second = (belief * scale).sum(1), (belief * scale**2).sum(1)
     per_df = (second / first**2 - 1) / 2
     t = 1.96 + 2.372 * per_df + 2.823 * per_df**2 + 2.556 * per_df**3
-    margin = t * np.sqrt(variance / first)
+    margin = t * _tukey(len(design.scenarios)) * np.sqrt(variance / first)
     return Comparison(
         deviance[:, None] * scale, belief, rates, centre, margin, np.exp(belief @ _FINE)
     )

@@ -40,7 +40,7 @@ def _load(
     """Put a site's counts into ``fit``, and start from their pooled rate."""
     events = exposure = offset = covered = 0.0
     for j in range(len(y)):
-        fit.n[j] = n[j] * glm.discount(n[j], phi) if design.binomial else n[j]
+        fit.n[j] = n[j] * glm.discount(n[j], phi * design.spread[j]) if design.binomial else n[j]
         fit.y[j] = y[j] * fit.n[j] / max(n[j], 1)
         events, exposure = events + fit.y[j], exposure + fit.n[j]
         offset, covered = offset + design.offset[j] * (n[j] > 0), covered + (n[j] > 0)
@@ -65,16 +65,16 @@ def profile(
     for i in range(len(y)):
         _load(y[i], n[i], design, _PILOT_DISPERSION, False, fit)
         glm.solve(design, p, _PILOT_DISPERSION, fit)
-        glm.add_log_likelihood(design.binomial, y[i], n[i], fit.mean, dispersions, adjusted[i])
+        glm.add_log_likelihood(design, y[i], n[i], fit.mean, dispersions, adjusted[i])
         for g, phi in enumerate(dispersions):
             for j in range(y.shape[1]):
-                mean = fit.mean[j]
+                mean, own = fit.mean[j], phi * design.spread[j]
                 if n[i, j] == 0:
                     continue
                 if design.binomial:
-                    fit.weight[j] = n[i, j] * glm.discount(n[i, j], phi) * mean * (1 - mean)
+                    fit.weight[j] = n[i, j] * glm.discount(n[i, j], own) * mean * (1 - mean)
                 else:
-                    fit.weight[j] = mean / (1 + phi * mean)
+                    fit.weight[j] = mean / (1 + own * mean)
             glm.factorise(design.matrix, fit.weight, p, fit.factor)
             for a in range(p):
                 pivot = np.log(fit.factor[a, a])
@@ -124,9 +124,9 @@ def compare(
     for i, phi in enumerate(dispersion):
         _load(y[i], n[i], design, phi, False, fit)
         glm.solve(design, p - design.n_tested, phi, fit)
-        null = glm.quasi_log_likelihood(design.binomial, phi, fit)
+        null = glm.quasi_log_likelihood(design, phi, fit)
         glm.solve(design, p, phi, fit)
-        deviance[i] = max(2 * (glm.quasi_log_likelihood(design.binomial, phi, fit) - null), 0.0)
+        deviance[i] = max(2 * (glm.quasi_log_likelihood(design, phi, fit) - null), 0.0)
         for scenario in range(rates.shape[1]):
             rates[i, scenario] = _level(design, scenario, n[i], fit, gradient)
 
