@@ -117,14 +117,10 @@ class RRBSQuantifier(UncertainQuantifier):
         return self
 
     def _learn(self, X: AnnData, counts: Counts, rates: np.ndarray) -> None:
-        self._loci = self._regions.loci(find_coordinates(X, self.chrom_key, self.pos_key))
-        n_runs = np.clip(_LEARNING_CELLS // (_RUN * X.n_obs), _MIN_RUNS, _MAX_RUNS)
-        runs = subsample(-(-len(self._loci) // _RUN), n_runs, self.random_state)
-        ranks = (runs[:, None] * _RUN + np.arange(_RUN)).ravel()
-        self._chosen = np.argsort(self._loci, kind="stable")[ranks[ranks < len(self._loci)]]
+        self._lay_out(X)
         block = counts.take(self._chosen)
         key, reads = tabulate_reads(block[keys.MC], block[keys.TOTAL], rates)
-        self._shared = learn_shared(key, self._loci[self._chosen], reads)
+        self._shared = learn_shared(key, self._chosen_loci, reads)
         self._known: dict[bytes, Chain] = {}
         prints, chains = self._chains(block, rates)
         self._known = dict(zip(prints, chains, strict=True))
@@ -132,6 +128,17 @@ class RRBSQuantifier(UncertainQuantifier):
         self.prior_ = prior_table(weights @ LEVEL_BUMPS, counts.samples)
         distances = pd.Index(DISTANCES[:FAR], name="distance")
         self.correlation_ = pd.Series(neighbour_correlation(self._shared), distances)
+
+    def _lay_out(self, X: AnnData) -> None:
+        """Choose the sites to learn from, and keep the order of all and the gaps before them."""
+        loci = self._regions.loci(find_coordinates(X, self.chrom_key, self.pos_key))
+        n_runs = np.clip(_LEARNING_CELLS // (_RUN * X.n_obs), _MIN_RUNS, _MAX_RUNS)
+        runs = subsample(-(-len(loci) // _RUN), n_runs, self.random_state)
+        ranks = (runs[:, None] * _RUN + np.arange(_RUN)).ravel()
+        self._chosen = np.argsort(loci, kind="stable")[ranks[ranks < len(loci)]]
+        self._chosen_loci, self._order = loci[self._chosen], genome_order(loci)
+        gaps = np.ediff1d(loci if self._order is None else loci[self._order], to_begin=0)
+        self._gaps = np.minimum(np.abs(gaps, out=gaps), DISTANCES[FAR], out=gaps).astype(np.uint16)
 
     def _chains(self, block: Block, rates: np.ndarray) -> tuple[list[bytes], list[Chain]]:
         """Each sample's fingerprint and chain, from its counts at the sites chosen for learning."""
@@ -142,7 +149,7 @@ class RRBSQuantifier(UncertainQuantifier):
             if prints[j] in self._known:
                 return self._known[prints[j]]
             key, reads = tabulate_reads(*(each[[j]] for each in rows))
-            return learn_own(key[0], self._loci[self._chosen], reads, self._shared)
+            return learn_own(key[0], self._chosen_loci, reads, self._shared)
 
         return prints, list(in_threads(chain, range(len(rates)), self.n_jobs, "sample"))
 
@@ -155,14 +162,13 @@ class RRBSQuantifier(UncertainQuantifier):
         impute = survey(counts).totals[keys.TOTAL] > 0 if self.impute else np.zeros(X.n_obs, bool)
         counts = self._regions.pool(counts)
         _, chains = self._chains(counts.take(self._chosen), rates)
-        order = genome_order(self._loci)
-        loci, n = self._loci if order is None else self._loci[order], len(self._loci)
+        order, gaps, n = self._order, self._gaps, len(self._gaps)
         tasks = []
         for first, last in pairwise([*range(0, n, max(counts.block_width, _MIN_BLOCK)), n]):
-            span = slice(first - _margin(loci[first::-1]), last + _margin(loci[last - 1 :]))
+            span = slice(first - _margin(gaps[first:0:-1]), last + _margin(gaps[last:]))
             core = slice(first - span.start, last - span.start)
             tasks.append(
-                Task(span if order is None else order[span], last - first, (loci[span], core))
+                Task(span if order is None else order[span], last - first, (gaps[span], core))
             )
         return Plan(counts, partial(_smooth, chains, rates, impute, coverage), tasks, order)
 
@@ -180,10 +186,10 @@ class RRBSQuantifier(UncertainQuantifier):
         return find_counts(X, self.layer, required={keys.MC: self.mc_layer}, n_jobs=self.n_jobs)
 
 
-def _margin(outward: np.ndarray) -> int:
-    """How many of the loci that follow a block's end, given first, the chain may remember."""
-    near = np.count_nonzero(np.abs(outward[1:_MARGIN_BASES] - outward[0]) <= _MARGIN_BASES)
-    return min(max(int(near), _MARGIN_SITES), len(outward) - 1)
+def _margin(gaps: np.ndarray) -> int:
+    """How many sites beyond a block's end the chain may remember, from the gaps leading away."""
+    near = np.count_nonzero(np.cumsum(gaps[:_MARGIN_BASES]) <= _MARGIN_BASES)
+    return min(max(int(near), _MARGIN_SITES), len(gaps))
 
 
 def _proportions(rates: np.ndarray, coverage: float | None, block: Block) -> Block:
@@ -196,11 +202,11 @@ def _smooth(
     impute: np.ndarray,
     coverage: float | None,
     block: Block,
-    loci: np.ndarray,
+    gaps: np.ndarray,
     core: slice,
 ) -> Block:
     key, reads = tabulate_reads(block[keys.MC], block[keys.TOTAL], rates)
-    out = posterior.empty_summaries(*key.shape)
+    out, loci = posterior.empty_summaries(*key.shape), np.cumsum(gaps, dtype=np.int64)
     for j, chain in enumerate(chains):
         chain_posterior(key[j], loci, reads, chain, impute[j], coverage, out[j])
     return posterior.by_field(out[:, core])
