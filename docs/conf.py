@@ -1,0 +1,9 @@
+"""Build with: pip install '.[docs]' && sphinx-build -W docs docs/_build"""
+
+project = "skmeth"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build"]
+autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator"}
+autodoc_typehints = "none"
+napoleon_use_ivar = True
+myst_heading_anchors = 3
