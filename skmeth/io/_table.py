@@ -40,6 +40,7 @@ NAMES = {
     "size_factor": "sizefactor",
 }
 _IN_WIDE_TABLES = {"ref_count": " ref", "alt_count": " alt"}
+_ANY_FIELD = re.compile("|".join([*" ".join(NAMES.values()).split(), r"unnamed\d+"]))
 MAX_CELLS = 2**31
 
 
@@ -149,11 +150,9 @@ class Table:
             return Cells(pd.Index([""]), np.zeros_like(rows), rows, columns)
         found = {field: named for field in fields if (named := self._per_sample(field))}
         if fields[0] not in found and bare and not self.find("sample"):
-            known = {
-                *map(self.find, NAMES),
-                *(n for named in found.values() for n in named.values()),
-            }
-            found[fields[0]] = {name: name for name in self.data if name not in known}
+            taken = {*self.given.values(), *(n for named in found.values() for n in named.values())}
+            others = (name for name in self.data if not _ANY_FIELD.fullmatch(_plain(name)))
+            found[fields[0]] = {name: name for name in others if name not in taken}
         if not found.get(fields[0]):
             raise self.lacks(fields[0])
         names = list(samples or found[fields[0]])
@@ -206,7 +205,7 @@ class Table:
             for i in np.flatnonzero(matrices[field][at] != column)[:1]:
                 raise ValueError(
                     f"{self.name} has rows that disagree for sample '{cells.samples[at[0][i]]}' at "
-                    f"site '{var.index[at[1][i]]}'. Keep one, or name replicates apart."
+                    f"site '{var.index[at[1][i]]}'. Keep one, or tell them apart in a 'sample' column."
                 )
         return var, matrices
 
