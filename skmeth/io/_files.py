@@ -42,10 +42,10 @@ def named_paths(paths: Paths) -> dict[str, str]:
 
 
 def existing(path: PathLike) -> str:
-    """The path of a local file. htslib would take anything else for a URL."""
+    """The full path of a local file: workers keep the folder they began in, and htslib opens URLs."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"{path} is not a file. Check the path.")
-    return os.fspath(path)
+    return str(Path(path).absolute())
 
 
 @contextmanager

@@ -179,7 +179,7 @@ def test_results_go_through_files_into_scanpy(case, tmp_path):
     result.write_h5ad(tmp_path / "result.h5ad")
     result.write_zarr(tmp_path / "result.zarr")
     assert_same(anndata.read_zarr(tmp_path / "result.zarr"), result)
-    restored = scanpy.read_h5ad(tmp_path / "result.h5ad")
+    restored = anndata.read_h5ad(tmp_path / "result.h5ad")
     assert_same(restored, result)
     restored.X = np.nan_to_num(restored.X).astype(float)
     scanpy.pp.pca(restored, n_comps=2)
