@@ -54,7 +54,7 @@ def level_precision(
     (6, 4)
     """
     rows, settings = [], _tag_settings(pilot)
-    for (name, quantifier), depth in product(_quantifiers(quantifiers).items(), depths):
+    for (name, quantifier), depth in product(_quantifiers(quantifiers).items(), _each(depths)):
         # Two libraries, each with its own control, that share their levels.
         _, truth = datasets.simulate_methylseq(n_regions, 1, random_state=random_state, **settings)
         both: dict[str, Any] = settings | {"levels": truth.to_numpy(), "control": "per_sample"}
@@ -145,7 +145,7 @@ def asm_power(
     """
     rows, rng = [], np.random.default_rng(random_state)
     changes: dict[str, Any] = {} if prevalence is None else {"prevalence": prevalence}
-    for depth, n, _ in product(depths, n_samples, range(n_repeats)):
+    for depth, n, _ in product(_each(depths), _each(n_samples), range(n_repeats)):
         if pilot is None:
             snps, truth = datasets.simulate_hu2013(n_snps, n, depth, random_state=rng, **changes)
         else:
@@ -154,6 +154,10 @@ def asm_power(
         calls = clone(screener or ASMScreener()).fit_predict(snps)
         rows.append({"depth": depth, "n_samples": n, **metrics.call_rates(truth, calls)})
     return pd.DataFrame(rows).groupby(["depth", "n_samples"], as_index=False, sort=False).mean()
+
+
+def _each(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, Iterable) else [values]
 
 
 def _quantifiers(given: Mapping[str, BaseEstimator] | None) -> Mapping[str, BaseEstimator]:

@@ -56,8 +56,10 @@ def test_examples_run_on_real_data(run, data, name, folder, expected):
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_the_code_in_a_page_runs(page, request, run):
     text, names = page.read_text(), {}
-    if '"rrbs-dss16/' in text:
-        Path("rrbs-dss16").symlink_to(request.getfixturevalue("data") / "rrbs-dss16")
+    if '"rrbs-encode-h1-k562"' in text:
+        Path("rrbs-encode-h1-k562").symlink_to(
+            request.getfixturevalue("data") / "rrbs-encode-h1-k562"
+        )
     if '"demo' in text:
         run("make_files.py")
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):

@@ -37,7 +37,7 @@ def test_a_classifier_on_tags(data):
     classifier = make_pipeline(
         skmeth.BayesMethylSeq(), SimpleImputer(), PCA(5), LogisticRegression()
     )
-    year = tags.obs_names.str[-2:]
+    year = list(tags.obs_names.str[-2:])
     assert np.isfinite(cross_val_score(classifier, tags, year, cv=2, error_score="raise")).all()
 
 

@@ -10,7 +10,7 @@ from anndata import AnnData
 from .._kernels.tags.detection import hidden_tags
 from .._layout import keys
 from .._layout.blocks import Block, Counts
-from .._layout.counts import find_counts, require_reads, survey
+from .._layout.counts import find_counts, other_assay, require_reads, survey
 from .._layout.regions import sum_regions
 from .._parameters import check_between
 from .quantifier import Plan, Quantifier
@@ -87,7 +87,10 @@ class BinaryQuantifier(Quantifier):
         return Plan(counts, work, self._regions.tasks(counts))
 
     def _counts(self, X: AnnData) -> Counts:
-        return find_counts(X, self.layer, optional={keys.MSPI: self.control}, n_jobs=self.n_jobs)
+        counts = find_counts(X, self.layer, optional={keys.MSPI: self.control}, n_jobs=self.n_jobs)
+        if keys.MSPI not in counts.matrices and (hint := other_assay(X)):
+            raise ValueError(f"BinaryQuantifier needs HpaII tags.{hint}")
+        return counts
 
 
 def _call(

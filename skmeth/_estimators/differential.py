@@ -180,7 +180,7 @@ class DifferentialMethylation(SiteSelector):
         if len(counts.matrices) != 2:
             raise ValueError(
                 f"Expected either methylated reads in layers['{self.mc_layer}'], or MspI tags in "
-                f"layers or var['{self.control}']. Add the one that is missing, or drop the other."
+                f"layers or var['{self.control}']. Give counts, not levels, of one of these kinds."
             )
         return counts
 

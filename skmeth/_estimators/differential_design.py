@@ -27,11 +27,10 @@ def read_trait(X: AnnData, y: Any, kind: str) -> Trait:
             f"y must give a group or a trait for each of the {X.n_obs} samples, such as "
             "adata.obs['group']."
         )
-    if (
-        isinstance(y, pd.Series)
-        and not y.index.equals(X.obs_names)
-        and y.index.isin(X.obs_names).all()
-    ):
+    named = isinstance(y, pd.Series) and pd.api.types.is_string_dtype(y.index)
+    if named and not y.index.equals(X.obs_names):
+        for name in X.obs_names.difference(y.index):
+            raise ValueError(f"y has no entry for sample '{name}'. Index it by obs_names.")
         y = y.loc[X.obs_names]
     values = pd.Series(y).reset_index(drop=True)
     if values.isna().any():
@@ -47,6 +46,11 @@ def read_trait(X: AnnData, y: Any, kind: str) -> Trait:
         kind = "continuous" if numeric and len(sizes) > 2 and not numbered else "groups"
     if kind == "groups":
         groups = pd.Categorical(values).remove_unused_categories()
+        if groups.categories.astype(str).str.strip().str.lower().has_duplicates:
+            raise ValueError(
+                f"Some of the groups {list(groups.categories)} differ only in case or spacing. "
+                "Spell each group one way."
+            )
         scenarios = np.eye(len(groups.categories))[:, 1:]
         return Trait(scenarios[groups.codes], scenarios, groups, 1.0)
     if not numeric:

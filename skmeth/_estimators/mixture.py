@@ -15,7 +15,7 @@ from .._kernels.mixture import Mixture, fit_mixture
 from .._kernels.numerics import distinct
 from .._layout import keys, storage
 from .._layout.blocks import Block, Counts, counted
-from .._layout.counts import array_counts, find_counts, require_reads, survey
+from .._layout.counts import array_counts, find_counts, nothing_to_fit, survey
 from .._layout.outputs import copy_sites
 from .._layout.sites import check_same_sites
 from .._parameters import check_between, check_whole
@@ -78,19 +78,22 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the maximum likelihood. ``y`` is ignored."""
-        if not isinstance(X, AnnData):
-            validate_data(self, X, skip_check_array=True)
         counts = self._counts(X)
-        found = survey(counts)
-        require_reads(counts, found)
-        return self._fit_counts(counts, found.failed & isinstance(X, AnnData))
+        if isinstance(X, AnnData):
+            return self._fit_counts(counts, survey(counts).failed)
+        validate_data(self, X, skip_check_array=True)
+        return self._fit_counts(counts, False)
 
-    def _fit_counts(self, counts: Counts, failed: np.ndarray) -> Self:
+    def _fit_counts(self, counts: Counts, failed: np.ndarray | bool) -> Self:
         check_whole("n_components", self.n_components, 1, 100)
         check_whole("max_iter", self.max_iter, 1)
         check_between("tol", self.tol, 0)
+        values, frequencies = self._histogram(counts, failed)
+        if not values.any():
+            raise nothing_to_fit(counts, keys.TOTAL)
         fit = fit_mixture(
-            *self._histogram(counts, failed),
+            values,
+            frequencies,
             self.n_components,
             overdispersed=self._overdispersed,
             tol=self.tol,

@@ -50,11 +50,11 @@ def checked_block(
             )
             block[role] = np.ascontiguousarray(values, np.int8)
             continue
+        refuse(role, values < 0, "Negative values in data", _RAW)
         if values.dtype.kind == "f":
             fix = "Write 0 for no reads; at a SNP that was not counted, also set the genotype to -1"
             refuse(role, ~np.isfinite(values), "NaN or infinite count", fix)
             refuse(role, values != np.rint(values), "Fractional count", _RAW)
-        refuse(role, values < 0, "Negative values in data", _RAW)
         if values.dtype.itemsize >= 4:
             refuse(role, values > MAX_COUNT, "Count above 2**53", _RAW)
         block[role] = np.ascontiguousarray(values, np.int64)

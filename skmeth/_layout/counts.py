@@ -59,13 +59,25 @@ def find_counts(
             matrices[role] = column(adata.var, key).to_numpy()[np.newaxis]
             labels[role] = f"var['{key}']"
         elif role in wanted:
+            hint = "" if role in (keys.GENOTYPE, keys.TOTAL) else other_assay(adata)
             present = [name for name in adata.layers if name is not None]
             raise ValueError(
                 f"layers['{key}'] is missing; the layers are {present}. It should hold "
-                f"{_CONTENT[role]}. Add it, or give its name to the estimator."
+                f"{_CONTENT[role]}. Add it, or give its name to the estimator.{hint}"
             )
     matrices = {role: storage.by_column(matrix) for role, matrix in matrices.items()}
     return Counts(matrices, labels, adata.obs_names, adata.var_names, n_jobs)
+
+
+def other_assay(adata: AnnData) -> str:
+    """A sentence on what the data are for, if their layers show it."""
+    users = {keys.MC: "RRBSQuantifier", keys.ALT: "ASMScreener", keys.MSPI: "BayesMethylSeq"}
+    found = (
+        f" Counts with layers['{key}'] are for {users[key]}."
+        for key in users
+        if key in adata.layers
+    )
+    return next(found, "")
 
 
 def array_counts(matrix: storage.Matrix, n_jobs: int | None = None) -> Counts:
@@ -113,11 +125,15 @@ def _survey_block(block: Block) -> Survey:
 def require_reads(counts: Counts, found: Survey) -> None:
     for role, totals in found.totals.items():
         if not totals.any():
-            where = " that has a genotype" if keys.GENOTYPE in counts.matrices else ""
-            raise ValueError(
-                f"{counts.labels[role]} is zero in every cell{where}, so there is nothing to fit. "
-                "Check that the reads were counted on the same genome build as the sites."
-            )
+            raise nothing_to_fit(counts, role)
+
+
+def nothing_to_fit(counts: Counts, role: str) -> ValueError:
+    where = " that has a genotype" if keys.GENOTYPE in counts.matrices else ""
+    return ValueError(
+        f"{counts.labels[role]} is zero in every cell{where}, so there is nothing to fit. "
+        "Check that the reads were counted on the same genome build as the sites."
+    )
 
 
 def warn_about_samples(samples: pd.Index, reason: str) -> None:

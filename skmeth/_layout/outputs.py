@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from . import storage
+from . import keys, storage
 from .annotations import frame
 from .storage import Matrix
 
@@ -61,6 +61,14 @@ def _sample_slots(adata: AnnData) -> dict[str, Any]:
         "obsp": {key: value.copy() for key, value in adata.obsp.items()},
         "uns": deepcopy(dict(adata.uns)),
     }
+
+
+def require_annotated(adata: object, *, levels: bool = False) -> None:
+    """Refuse anything but the result of ``annotate``; with ``levels``, that of a quantifier."""
+    if not isinstance(adata, AnnData):
+        raise TypeError(f"Expected the AnnData from skmeth.annotate, got {type(adata).__name__}.")
+    if levels and (adata.X is None or adata.X.dtype.kind != "f" or keys.MC in adata.layers):
+        raise ValueError("X holds counts, not levels. Give skmeth.annotate(quantifier, counts).")
 
 
 def add_site_results(adata: AnnData, results: pd.DataFrame) -> AnnData:

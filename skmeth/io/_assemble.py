@@ -99,8 +99,8 @@ def with_sample_sheet(samples: pd.DataFrame, obs: Source | None) -> pd.DataFrame
     sheet = sheet[sheet[key].isin(samples.index)].set_index(key).rename_axis(None)
     for name in samples.index.difference(sheet.index):
         raise ValueError(
-            f"{table.name} has no row for sample '{name}' in its column '{key}'. Add one, or name "
-            "the files to match, as {sample: path}."
+            f"{table.name} (obs=) has no row for sample '{name}' in its column '{key}'. Add one, "
+            "or name the files to match, as {sample: path}."
         )
     for name in sheet.index[sheet.index.duplicated()]:
         raise ValueError(f"{table.name} has more than one row for sample '{name}'. Keep one.")

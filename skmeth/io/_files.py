@@ -42,9 +42,11 @@ def named_paths(paths: Paths) -> dict[str, str]:
 
 
 def existing(path: PathLike) -> str:
-    """The full path of a local file: workers keep the folder they began in, and htslib opens URLs."""
+    """A local file's full path: workers keep the folder they began in, and htslib opens URLs."""
     if not Path(path).is_file():
-        raise FileNotFoundError(f"{path} is not a file. Check the path.")
+        raise FileNotFoundError(
+            f"{path} is not a file. Check the path; for a pattern, give sorted(glob(pattern))."
+        )
     return str(Path(path).absolute())
 
 

@@ -88,11 +88,17 @@ def candidates(file: TextFile, name: str | None) -> list[Format]:
         if _fits(form, rows[0]) and (form.name == name if name else form.header in [*header, ""])
     ]
     if not fitting:
-        advice = "A file of levels alone has no counts" if len(rows[0]) == 4 else "Check its origin"
+        advice = (
+            "A file of levels alone has no counts"
+            if len(rows[0]) == 4
+            else "For a table of several samples, use read_bisulfite_table"
+        )
         raise ValueError(
             f"{file.path} is not in {f'the {name} format' if name else 'a known format'}: its "
             f"first row is {rows[0]}. {advice}; the formats are {', '.join(NAMES)}."
         )
+    if name == "bedgraph" and rows[0][1] == rows[0][2]:
+        raise ValueError(f"{file.path} has start = end, so is 1-based. Use format='bismark'.")
     if fitting[0].name != "bismark" or name:
         return fitting[:1]
 

@@ -102,7 +102,8 @@ def parse_genotypes(
             f"{table.name} has the unknown genotype '{calls[i]}' for sample "
             f"'{cells.samples[cells.sample[i]]}' at '{rows.index[cells.row[i]]}', whose alleles "
             f"are {kinds[kind[cells.row[i]]]}. Give 0, 1 or 2, 0/1, or bases that match the ref "
-            "and alt columns; if this is a strand flip, give forward-strand bases."
+            "and alt columns; if this is a strand flip, give forward-strand bases; and for a "
+            "list of heterozygous SNPs, use count_alleles(heterozygous=True)."
         )
     return copies
 

@@ -40,7 +40,7 @@ NAMES = {
     "size_factor": "sizefactor",
 }
 _IN_WIDE_TABLES = {"ref_count": " ref", "alt_count": " alt"}
-_ANY_FIELD = re.compile("|".join([*" ".join(NAMES.values()).split(), r"unnamed\d+"]))
+_ANY_FIELD = re.compile("|".join([*" ".join(NAMES.values()).split(), r"unnamed\d+|width"]))
 MAX_CELLS = 2**31
 
 
@@ -63,6 +63,8 @@ class Table:
     def __init__(self, source: Source, columns: Mapping[str, str] | None = None) -> None:
         if isinstance(source, pd.DataFrame):
             self.name, self.data = "The table", _from_frame(source)
+        elif isinstance(source, list | tuple):
+            raise TypeError("Give one table. For files of methylation calls, use read_bisulfite.")
         else:
             self.name, self.data = str(source), _from_file(source)
         self.n_rows = len(next(iter(self.data.values()), ()))
@@ -75,7 +77,7 @@ class Table:
             )
         self._by_plain_name = {_plain(name): name for name in reversed(self.data)}
         for field, name in self.given.items():
-            if name not in self.data and not self._per_sample(field):
+            if name not in self.data and not self.per_sample(field):
                 raise ValueError(f"{self.name} has no column '{name}', only {list(self.data)}.")
 
     def find(self, field: str) -> str | None:
@@ -148,11 +150,12 @@ class Table:
                 sample = self.text(name)
                 return Cells(sample.categories, sample.codes, rows, columns)
             return Cells(pd.Index([""]), np.zeros_like(rows), rows, columns)
-        found = {field: named for field in fields if (named := self._per_sample(field))}
+        found = {field: named for field in fields if (named := self.per_sample(field))}
         if fields[0] not in found and bare and not self.find("sample"):
             taken = {*self.given.values(), *(n for named in found.values() for n in named.values())}
             others = (name for name in self.data if not _ANY_FIELD.fullmatch(_plain(name)))
-            found[fields[0]] = {name: name for name in others if name not in taken}
+            names = [name for name in others if name not in taken and not self._numbers_rows(name)]
+            found[fields[0]] = {name: name for name in names}
         if not found.get(fields[0]):
             raise self.lacks(fields[0])
         names = list(samples or found[fields[0]])
@@ -165,7 +168,12 @@ class Table:
         sample = np.repeat(np.arange(len(names)), self.n_rows)
         return Cells(pd.Index(names), sample, np.tile(rows, len(names)), columns)
 
-    def _per_sample(self, field: str) -> dict[str, str]:
+    def _numbers_rows(self, name: str) -> bool:
+        """R calls its row numbers X when it saves a table that it had read with them."""
+        first = self.data[name][:20].cast(pa.string()).to_pylist() if name == "X" else []
+        return first == [str(i + 1) for i in range(min(self.n_rows, 20))]
+
+    def per_sample(self, field: str) -> dict[str, str]:
         """Columns that are a sample's name with this field's before or after it."""
         usual = (NAMES[field] + _IN_WIDE_TABLES.get(field, "")).split()
         accepted = [_plain(self.given[field])] if field in self.given else usual
@@ -205,7 +213,7 @@ class Table:
             for i in np.flatnonzero(matrices[field][at] != column)[:1]:
                 raise ValueError(
                     f"{self.name} has rows that disagree for sample '{cells.samples[at[0][i]]}' at "
-                    f"site '{var.index[at[1][i]]}'. Keep one, or tell them apart in a 'sample' column."
+                    f"site '{var.index[at[1][i]]}'. Keep one, or give each its own sample."
                 )
         return var, matrices
 

@@ -49,6 +49,8 @@ def read_tag_counts(
     [20, 30]
     """
     table = Table(source, columns)
+    if samples is None and (table.find("methylated") or table.per_sample("methylated")):
+        raise ValueError(f"{table.name} holds bisulfite counts. Use read_bisulfite_table.")
     cells, rows = table.cells(["hpaii", "mspi"], samples, bare=True), table.sites()
     if region := table.find("region"):
         rows[keys.REGION] = labels(table.data[region])

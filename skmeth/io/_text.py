@@ -90,7 +90,7 @@ def opened(path: str) -> Iterator[pa.NativeFile]:
         raise ValueError(
             f"{path} cannot be read as a table ({str(error).strip()[:200]}). If it is truncated, "
             "copy it again; else save it as UTF-8 text with the same columns in every row, and "
-            "let its name end in .gz only if it is compressed."
+            "let its name end in .gz only if it is compressed. From Excel, choose CSV UTF-8."
         ) from error
 
 

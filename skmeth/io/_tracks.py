@@ -10,7 +10,8 @@ from anndata import AnnData
 from pyarrow import csv
 
 from .._layout import keys
-from .._layout.annotations import column
+from .._layout.annotations import column, site_mask
+from .._layout.outputs import require_annotated
 from .._layout.sites import Coordinates
 from .._layout.storage import dense
 from ._files import PathLike, replacing
@@ -31,8 +32,10 @@ def write_bed(
         A boolean ``var`` column, such as ``"asm"`` or ``"differs"``, of the rows to write.
     score : str, optional
         A ``var`` column from -1 to 1, such as ``"p_asm"``, whose size is scaled to 0-1000.
+        BED scores have no sign; :func:`write_bedgraph` keeps it.
     """
-    keep = np.ones(adata.n_vars, bool) if only is None else _values(adata, only) == 1
+    require_annotated(adata)
+    keep = np.ones(adata.n_vars, bool) if only is None else site_mask(adata, only, "only")
     size = np.zeros(adata.n_vars) if score is None else np.abs(np.nan_to_num(_values(adata, score)))
     if size.max() > 1:
         raise ValueError(f"var['{score}'] reaches {size.max()}. Give a score from -1 to 1.")
@@ -64,6 +67,7 @@ def write_bedgraph(
     var : str, optional
         Instead, a column such as ``"p_asm"`` or ``"difference"``.
     """
+    require_annotated(adata, levels=sample is not None and layer is None)
     if var is not None and sample is None:
         values = _values(adata, var)
     elif var is None and sample in adata.obs_names and (layer is None or layer in adata.layers):

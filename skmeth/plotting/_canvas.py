@@ -67,7 +67,9 @@ def results_table(source: Any, *columns: str) -> pd.DataFrame:
     )
     absent = [key for key in columns if key not in getattr(table, "columns", ())]
     if absent:
-        raise ValueError(f"The results lack {absent}. Give the AnnData from skmeth.annotate.")
+        raise ValueError(
+            f"The results lack {absent}. Fit first, or give skmeth.annotate's AnnData."
+        )
     return table
 
 

@@ -12,6 +12,7 @@ from sklearn.metrics import auc, roc_curve
 from .._estimators.tags import TagQuantifier
 from .._kernels.distributions import ratio
 from .._layout import keys
+from .._layout.outputs import require_annotated
 from .._layout.regions import sum_regions
 from .._layout.sites import plain_contig
 from ..metrics import paired_levels
@@ -40,6 +41,7 @@ def along_locus(
     ax: Axes | None = None,
 ) -> Axes:
     """Levels and their intervals, from :func:`skmeth.annotate`; by default of four samples."""
+    require_annotated(annotated, levels=True)
     var = results_table(annotated, keys.CHROM)
     middle = var[keys.POS] if keys.POS in var else (var[keys.START] + 1 + var[keys.END]) / 2
     on_contig = var[keys.CHROM].astype("category").map(plain_contig, "ignore") == plain_contig(

@@ -159,6 +159,8 @@ def test_labels_are_matched_by_name():
         (list("aaaa"), {}, "one value only"),
         (["a", "a", "b", None], {}, "missing for 'sample3'"),
         (None, {}, "y must give"),
+        (list("aabB"), {}, "differ only in case"),
+        (pd.Series(list("aabb"), list("wxyz")), {}, "no entry for sample 'sample0'"),
     ],
 )
 def test_impossible_designs_are_explained(y, parameters, message):

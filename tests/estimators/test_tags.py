@@ -164,6 +164,12 @@ def test_no_data_gives_nan(quantifier):
     assert unknown.sum(axis=1).tolist() == [100, 1, 0]
 
 
+@pytest.mark.parametrize("quantifier", [BinaryQuantifier(), BayesMethylSeq()])
+def test_another_assay_is_sent_to_its_estimator(quantifier):
+    with pytest.raises(ValueError, match="are for RRBSQuantifier"):
+        quantifier.fit(datasets.simulate_rrbs(50)[0])
+
+
 def test_a_handful_of_regions_needs_given_size_factors(counts):
     tags = counts([[5]], var={"mspi": [20]})
     with pytest.raises(ValueError, match=r"Give size factors .* obs\['size_factor'\]"):

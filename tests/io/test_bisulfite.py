@@ -131,6 +131,8 @@ def test_ambiguous_coordinates_are_asked_for(write):
         io.read_bisulfite(zero_based)
     assert rows(io.read_bisulfite(zero_based, format="bedgraph")) == EXPECTED
     assert rows(io.read_bisulfite(zero_based, fasta=fasta)) == EXPECTED
+    with pytest.raises(ValueError, match="is 1-based"):
+        io.read_bisulfite(write("c.txt", text_of("a.bismark.cov")), format="bedgraph")
     merged = write("b.txt", text_of("a.merged_CpG_evidence.cov", CALLS[::2]))
     assert rows(io.read_bisulfite(merged, fasta=fasta)) == EXPECTED[::2]
 

@@ -186,7 +186,9 @@ def test_tag_tables_long_wide_and_stranded():
     )
     wide = pd.DataFrame({"MspI": [5, 6], "a": [1, 2], "b": [3, 4]}, index=["7", "8"])
     stranded = pd.concat([long.assign(strand="+"), long.assign(strand="-", HpaII=1, MspI=2)])
-    numbered = wide.assign(locus=[7, 8]).set_axis(["1", "2"])  # as R names its rows
+    numbered = wide.assign(locus=[7, 8], X=[1, 2], width=4).set_axis(
+        ["1", "2"]
+    )  # as R names its rows
     for tags in map(io.read_tag_counts, (long, wide, stranded, numbered)):
         assert (list(tags.obs_names), list(tags.var_names)) == (["a", "b"], ["7", "8"])
         assert (tags.X.tolist(), tags.var["mspi"].tolist()) == ([[1, 2], [3, 4]], [5, 6])

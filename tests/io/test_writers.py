@@ -36,6 +36,13 @@ def test_tracks_are_sorted_and_zero_based(result, tmp_path):
     )
 
 
+def test_the_wrong_thing_is_not_written(result, tmp_path):
+    with pytest.raises(ValueError, match="True and False"):
+        io.write_bed(result, tmp_path / "a.bed", only="p")
+    with pytest.raises(ValueError, match="counts, not levels"):
+        io.write_bedgraph(skmeth.datasets.simulate_rrbs(9)[0], tmp_path / "a.bg", sample="sample0")
+
+
 def test_bedtools_accepts_them(tmp_path, program):
     tags, _ = skmeth.datasets.simulate_methylseq(50)
     levels = skmeth.annotate(skmeth.TPEQuantifier().fit(tags), tags)
