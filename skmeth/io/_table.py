@@ -133,7 +133,10 @@ class Table:
             ids = {"id": labels(self.data[label])} if label else {}
             frame = {keys.CHROM: chrom, keys.POS: pos, **ids, **frame}
             return pd.DataFrame(frame, join_names(chrom, ":", pos))
-        return pd.DataFrame(frame, pd.Index(np.asarray(self.text(self.require("site")))))
+        names = self.text(self.require("site"))
+        if _plain(names[-1]) in ("total", "sum", "grandtotal"):
+            raise ValueError(f"{self.name} ends in a row of totals, '{names[-1]}'. Delete it.")
+        return pd.DataFrame(frame, pd.Index(np.asarray(names)))
 
     def cells(
         self, fields: Sequence[str], samples: Sequence[str] | None = None, *, bare: bool = False
@@ -148,6 +151,8 @@ class Table:
             columns = {field: [name] for field in fields if (name := self.find(field))}
             if name := self.find("sample"):
                 sample = self.text(name)
+                for twin in sample.categories[sample.categories.str.lower().duplicated()]:
+                    raise ValueError(f"{self.name} has '{twin}' in two letter cases. Use one.")
                 return Cells(sample.categories, sample.codes, rows, columns)
             return Cells(pd.Index([""]), np.zeros_like(rows), rows, columns)
         found = {field: named for field in fields if (named := self.per_sample(field))}

@@ -75,6 +75,8 @@ def test_tables_as_people_save_them(tmp_path, text, name):
             CLEAN.replace("ref_count", "total"),
             "more reads in 'alt_count' than in 'total' for sample 'b'",
         ),
+        (CLEAN + "B,chr1,250,C,T,0,1,0\n", "two letter cases"),
+        ("site,ref_count,alt_count\nrs1,1,2\nTotal,1,2\n", "row of totals"),
         (CLEAN + "b,chr1,100000,A,G,2,1,1\n", "rows that disagree for sample 'b'"),
         (CLEAN.replace("b,chr1,100000,A,G", "b,chr1,100000,A,T"), "more than one alt"),
     ],
