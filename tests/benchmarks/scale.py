@@ -84,7 +84,7 @@ def dying_worker():
         counts = anndata.read_zarr(Path(folder, "counts.zarr"))
         fitted = skmeth.RRBSQuantifier().fit(counts)
         lazy = skmeth.annotate(fitted, anndata.experimental.read_lazy(Path(folder, "counts.zarr")))
-        options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+        options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "localhost:0"}
         with LocalCluster(**options) as cluster, Client(cluster) as client:
             before = set(client.run(os.getpid).values())
             threading.Timer(4, os.kill, (min(before), 9)).start()

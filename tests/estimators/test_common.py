@@ -160,7 +160,9 @@ def test_storage_and_blocks_do_not_matter(case, storage, tmp_path, small_blocks)
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as workers:
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, dashboard_address="localhost:0"
+    ) as workers:
         yield workers
 
 
