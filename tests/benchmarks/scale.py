@@ -61,7 +61,7 @@ def _growth(estimator, make):
 
     work(make(500))
     small, large = (
-        min(measure(work, x).seconds for _ in range(3)) for x in map(make, (400_000, 4_000_000))
+        min(measure(work, x).seconds for _ in range(2)) for x in map(make, (400_000, 4_000_000))
     )
     return {
         "fit and annotate": repr(estimator),
