@@ -129,9 +129,7 @@ def readers():
                 "count_alleles": partial(io.count_alleles, bams, variants, heterozygous=True),
                 "count_tags": partial(io.count_tags, bams[1:], bams[0], fasta),
                 "write_bed": partial(io.write_bed, alleles, folder / "out.bed"),
-                "write_bedgraph": partial(
-                    io.write_bedgraph, alleles, folder / "out.bg", sample="sample0"
-                ),
+                "write_bedgraph": partial(io.write_bedgraph, alleles, folder / "out.bg", var="pos"),
             }
             for label, call in calls.items():
                 found = measure(call)
