@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -151,9 +151,6 @@ class Counts:
             if last > first:
                 tasks.append(Task(span, width, (wanted[first:last] - span.start,)))
         return take_columns(join_columns(self.map(take_columns, tasks)), back)
-
-    def with_matrices(self, matrices: Mapping[str, Matrix], sites: pd.Index) -> Self:
-        return replace(self, matrices=matrices, sites=sites)
 
     def _run(self, func: Callable[..., T], task: Task) -> T:
         raw = {role: storage.read_columns(m, task.columns) for role, m in self.matrices.items()}

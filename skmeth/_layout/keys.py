@@ -16,7 +16,6 @@ POS: Final = "pos"
 START: Final = "start"
 END: Final = "end"
 REF: Final = "ref"
-STRAND: Final = "strand"
 REGION: Final = "region"
 
 # obs

@@ -1,6 +1,6 @@
 """Group sites into regions: the one implementation behind every ``regions=`` parameter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -68,15 +68,12 @@ class Regions:
         return tasks
 
     def pool(self, counts: Counts) -> Counts:
-        """Counts with one column for each region, lazy if the input is."""
+        """Per-sample counts with one column for each region, lazy if the input is."""
         if self.members is None:
             return counts
         dtypes = dict.fromkeys(counts.matrices, np.int64)
-        shared = {role for role, m in counts.matrices.items() if m.shape[0] != len(counts.samples)}
-        pooled = counts.fill(sum_block, dtypes, self.tasks(counts), keep_lazy=True)
-        return counts.with_matrices(
-            {role: m[:1] if role in shared else m for role, m in pooled.items()}, self.names
-        )
+        pooled = counts.fill(_sum_block, dtypes, self.tasks(counts), keep_lazy=True)
+        return replace(counts, matrices=pooled, sites=self.names)
 
     def describe(self, adata: AnnData, chrom_key: str, pos_key: str) -> pd.DataFrame:
         """The ``var`` of a samples x regions result."""
@@ -125,10 +122,8 @@ def sum_regions(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return np.add.reduceat(values, offsets[:-1], axis=-1)
 
 
-def sum_block(block: Block, offsets: np.ndarray) -> Block:
-    n_samples = len(block[keys.TOTAL])
-    shape = n_samples, len(offsets) - 1
-    return {role: np.broadcast_to(sum_regions(v, offsets), shape) for role, v in block.items()}
+def _sum_block(block: Block, offsets: np.ndarray) -> Block:
+    return {role: sum_regions(values, offsets) for role, values in block.items()}
 
 
 def find_regions(
