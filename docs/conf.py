@@ -12,3 +12,4 @@ autodoc_default_options = {
 autodoc_typehints = "none"
 napoleon_use_ivar = True
 myst_heading_anchors = 3
+myst_enable_extensions = ["dollarmath"]

@@ -1,19 +1,20 @@
 """scikit-learn estimators, on AnnData, for DNA-methylation sequencing counts."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from skmeth._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from . import datasets, design, io, metrics, model_selection, plotting
-    from ._estimators.annotate import annotate
-    from ._estimators.asm import ASMScreener
-    from ._estimators.binary import BinaryQuantifier
-    from ._estimators.bisulfite import RRBSQuantifier
-    from ._estimators.differential import DifferentialMethylation
-    from ._estimators.mixture import NBMixture, PoissonMixture
-    from ._estimators.site_filter import SiteFilter
-    from ._estimators.tags import BayesMethylSeq, TPEQuantifier
-    from ._layout.replicates import pool_replicates
+    from skmeth import datasets, design, io, metrics, model_selection, plotting
+    from skmeth._assays.replicates import pool_replicates
+    from skmeth._estimators.annotate import annotate
+    from skmeth._estimators.asm.screener import ASMScreener
+    from skmeth._estimators.bisulfite.levels import RRBSQuantifier
+    from skmeth._estimators.differential.sites import DifferentialMethylation
+    from skmeth._estimators.mixture.estimators import NBMixture, PoissonMixture
+    from skmeth._estimators.site_filter import SiteFilter
+    from skmeth._estimators.tags.binary import BinaryQuantifier
+    from skmeth._estimators.tags.levels import BayesMethylSeq, TPEQuantifier
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,29 +36,28 @@ __all__ = [
     "plotting",
     "pool_replicates",
 ]
-
-# Each name is imported on first use, so that a worker process loads only what it runs.
 _HOMES = {
-    "ASMScreener": "_estimators.asm",
-    "BayesMethylSeq": "_estimators.tags",
-    "BinaryQuantifier": "_estimators.binary",
-    "DifferentialMethylation": "_estimators.differential",
-    "NBMixture": "_estimators.mixture",
-    "PoissonMixture": "_estimators.mixture",
-    "RRBSQuantifier": "_estimators.bisulfite",
+    "ASMScreener": "_estimators.asm.screener",
+    "BayesMethylSeq": "_estimators.tags.levels",
+    "BinaryQuantifier": "_estimators.tags.binary",
+    "DifferentialMethylation": "_estimators.differential.sites",
+    "NBMixture": "_estimators.mixture.estimators",
+    "PoissonMixture": "_estimators.mixture.estimators",
+    "RRBSQuantifier": "_estimators.bisulfite.levels",
     "SiteFilter": "_estimators.site_filter",
-    "TPEQuantifier": "_estimators.tags",
+    "TPEQuantifier": "_estimators.tags.levels",
     "annotate": "_estimators.annotate",
-    "pool_replicates": "_layout.replicates",
+    "datasets": None,
+    "design": None,
+    "io": None,
+    "metrics": None,
+    "model_selection": None,
+    "plotting": None,
+    "pool_replicates": "_assays.replicates",
 }
 
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
-    if name in __all__:
-        return import_module(f".{name}", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:  # or a misspelt name would pass the type checker
+    __getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

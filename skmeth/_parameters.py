@@ -1,9 +1,12 @@
 """Checks of parameter values, with messages that say what is allowed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+from typing import TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 
 def check_option(name: str, value: object, options: Collection[object]) -> None:
@@ -27,3 +30,7 @@ def check_whole(name: str, value: object, low: int, high: float = np.inf) -> Non
     if not isinstance(value, Integral) or isinstance(value, bool) or not low <= int(value) <= high:
         span = f"of at least {low}" if high == np.inf else f"from {low} to {high}"
         raise ValueError(f"{name}={value!r} is not valid. Give a whole number {span}.")
+
+
+def one_or_many(values: T | Iterable[T]) -> list[T]:
+    return list(values) if isinstance(values, Iterable) else [values]

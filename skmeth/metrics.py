@@ -12,7 +12,7 @@ import pandas as pd
 from anndata import AnnData
 from sklearn.metrics import roc_auc_score
 
-from ._parameters import check_option
+from skmeth._parameters import check_option
 
 __all__ = [
     "asm_scorer",

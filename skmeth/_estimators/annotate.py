@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .base import SiteEstimator, SiteSelector
+from skmeth._estimators.base import SiteEstimator, SiteSelector
 
 
 def annotate(fitted: BaseEstimator, adata: AnnData) -> AnnData:

@@ -1,7 +1,8 @@
 """What the estimators share in speaking scikit-learn's protocols on AnnData."""
 
-import hashlib
-from typing import Any, Self
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,41 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._layout.blocks import Counts
-from .._layout.outputs import copy_sites
-from .._layout.sites import check_same_sites
+from skmeth._blocks.threads import serial_blas
+from skmeth._layout.counts import Counts
+from skmeth._layout.outputs import copy_sites
+from skmeth._layout.sites import check_same_sites
+from skmeth._parameters import check_between
 
 MODELS = ("empirical", "published")
+
+
+Arguments = ParamSpec("Arguments")
+Estimator = TypeVar("Estimator", bound="SiteEstimator")
+
+
+def fitting(
+    fit: Callable[Concatenate[Estimator, Arguments], Estimator],
+) -> Callable[Concatenate[Estimator, Arguments], Estimator]:
+    """Decorate a ``fit``: it starts unfitted, stays so if it fails, and holds BLAS to a thread."""
+
+    @wraps(fit)
+    def afresh(self: Estimator, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Estimator:
+        state = vars(self)
+        for name in state.pop("_fitted_names", ()):
+            state.pop(name, None)
+        before = set(state)
+        try:
+            with serial_blas():
+                fit(self, *args, **kwargs)
+        except BaseException:
+            for name in set(state) - before:
+                del state[name]
+            raise
+        state["_fitted_names"] = sorted(set(state) - before)
+        return self
+
+    return afresh
 
 
 class SiteEstimator(BaseEstimator):
@@ -49,9 +80,7 @@ class SiteEstimator(BaseEstimator):
 class ScoreMixin:
     """For a ``score`` that takes no weights, though ``Pipeline.score`` always routes them."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        setattr(cls, f"_{cls.__name__}__metadata_request__score", {"sample_weight": None})
-        super().__init_subclass__(**kwargs)
+    __metadata_request__score: ClassVar[dict[str, None]] = {"sample_weight": None}
 
 
 class KeepsCounts(TransformerMixin):
@@ -61,7 +90,17 @@ class KeepsCounts(TransformerMixin):
         super().__init_subclass__(auto_wrap_output_keys=None, **kwargs)
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Do nothing: the next step needs the counts as they are."""
+        """Do nothing: the next step needs the counts as they are.
+
+        Parameters
+        ----------
+        transform : str, optional
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         return self
 
 
@@ -72,23 +111,66 @@ class SiteSelector(KeepsCounts, SiteEstimator):
         raise NotImplementedError
 
     def get_support(self, indices: bool = False) -> np.ndarray:
-        """A mask of the sites that ``transform`` keeps, or their positions."""
+        """Say which sites ``transform`` keeps.
+
+        Parameters
+        ----------
+        indices : bool, default=False
+            Give their positions, not a mask.
+
+        Returns
+        -------
+        ndarray
+            A mask over ``sites_``, or positions in it.
+        """
         check_is_fitted(self)
         return np.flatnonzero(self._support()) if indices else self._support().copy()
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the sites that ``transform`` keeps."""
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """Name the sites that ``transform`` keeps.
+
+        Parameters
+        ----------
+        input_features : array-like, optional
+            Ignored: the sites were named at fit.
+
+        Returns
+        -------
+        ndarray of str
+        """
         return self.sites_[self.get_support()].to_numpy(object)
 
     def transform(self, X: AnnData) -> AnnData:
-        """A copy of ``X`` with the sites chosen at fit."""
+        """Keep the sites that were chosen at fit.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_sites)
+            Any samples, on the sites of the fit.
+
+        Returns
+        -------
+        AnnData
+            A copy of those sites, with all their layers.
+        """
         self._fitted_counts(X)
         return copy_sites(X, self._support())
 
 
-def fingerprint(*arrays: np.ndarray | float) -> bytes:
-    """Recognise counts seen at fit, so that what was learned from them need not be again."""
-    digest = hashlib.blake2b(digest_size=16)
-    for values in arrays:
-        digest.update(np.ascontiguousarray(values).data)
-    return digest.digest()
+class FdrSelector(SiteSelector):
+    """Chooses by q-value. Its calls follow ``fdr``, so a new level needs no new fit."""
+
+    _call: ClassVar[str]  # the column of calls
+    _results: pd.DataFrame  # set by fit, with `qvalue` and that column
+    fdr: float
+
+    @property
+    def results_(self) -> pd.DataFrame:
+        """The table of results, with calls at the present ``fdr``."""
+        check_is_fitted(self)
+        check_between("fdr", self.fdr, 0, 1)
+        calls = self._results["qvalue"].to_numpy() <= self.fdr
+        if not np.array_equal(calls, self._results[self._call]):
+            # A new table, as the user may still hold the last.
+            self._results = self._results.assign(**{self._call: calls})
+        return self._results

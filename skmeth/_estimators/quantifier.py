@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Generic, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,24 +10,26 @@ from anndata import AnnData
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._kernels.distributions import ratio
-from .._kernels.posterior import BIN_EDGES, BIN_WIDTHS
-from .._layout.blocks import Block, Counts, Task
-from .._layout.outputs import with_new_columns
-from .._layout.regions import Regions, find_regions
-from .._layout.storage import Matrix
-from .._parameters import check_between
-from .base import ScoreMixin, SiteEstimator
+from skmeth._blocks.lazy import Matrix
+from skmeth._blocks.tasks import Block, Detail, Task
+from skmeth._estimators.base import ScoreMixin, SiteEstimator
+from skmeth._estimators.regions import find_regions
+from skmeth._kernels.distributions import ratio
+from skmeth._kernels.posterior import BIN_EDGES, BIN_WIDTHS
+from skmeth._layout.counts import Counts
+from skmeth._layout.outputs import with_new_columns
+from skmeth._layout.regions import Regions
+from skmeth._parameters import check_between
 
-DEFAULT_COVERAGE = 0.95
+DEFAULT_PROBABILITY = 0.95
 
 
-class Plan(NamedTuple):
-    """How to summarise some counts: ``work(block, *task.args)`` gives named samples x regions."""
+class Plan(NamedTuple, Generic[Detail]):
+    """How to summarise some counts: ``work(block, task.detail)`` gives named samples x regions."""
 
     counts: Counts
-    work: Callable[..., Block]
-    tasks: Sequence[Task]
+    work: Callable[[Block, Detail], Block]
+    tasks: Sequence[Task[Detail]]
     order: np.ndarray | None = None  # the tasks' regions, if they are not in the output's order
 
 
@@ -40,8 +42,8 @@ class Quantifier(TransformerMixin, SiteEstimator):
     chrom_key: str
     pos_key: str
 
-    def _plan(self, X: AnnData, coverage: float | None) -> Plan:
-        """``coverage`` is that of the intervals, or None if none are wanted."""
+    def _plan(self, X: AnnData, probability: float | None) -> Plan[Any]:
+        """``probability`` is that of the intervals, or None if none are wanted."""
         raise NotImplementedError
 
     def transform(self, X: AnnData) -> pd.DataFrame:
@@ -61,23 +63,30 @@ class Quantifier(TransformerMixin, SiteEstimator):
         return find_regions(X, self.regions, self.chrom_key, self.pos_key, max_gap)
 
     def _matrices(
-        self, X: AnnData, fields: Sequence[str], coverage: float | None, keep_lazy: bool = False
+        self,
+        X: AnnData,
+        fields: Sequence[str],
+        probability: float | None,
+        *,
+        keep_lazy: bool = False,
     ) -> list[Matrix]:
-        counts, work, tasks, order = self._plan(X, coverage)
-        matrices = counts.fill(work, dict.fromkeys(fields, float), tasks, keep_lazy=keep_lazy)
+        counts, work, tasks, order = self._plan(X, probability)
+        matrices = counts.fill_tasks(work, dict.fromkeys(fields, float), tasks, keep_lazy=keep_lazy)
         back = slice(None) if order is None else np.argsort(order)
         return [matrices.pop(field)[:, back] for field in fields]
 
     def _frames(
-        self, X: AnnData, *fields: str, coverage: float | None = None
+        self, X: AnnData, *fields: str, probability: float | None = None
     ) -> list[pd.DataFrame]:
         return [
             pd.DataFrame(matrix, X.obs_names, self._regions.names, copy=False)
-            for matrix in self._matrices(X, fields, coverage)
+            for matrix in self._matrices(X, fields, probability)
         ]
 
     def _annotate(self, X: AnnData) -> AnnData:
-        level, *layers = self._matrices(X, ("level", *self._layers), DEFAULT_COVERAGE, True)
+        level, *layers = self._matrices(
+            X, ("level", *self._layers), DEFAULT_PROBABILITY, keep_lazy=True
+        )
         var = self._regions.describe(X, self.chrom_key, self.pos_key)
         return with_new_columns(X, level, var, dict(zip(self._layers, layers, strict=True)))
 
@@ -92,17 +101,17 @@ class UncertainQuantifier(ScoreMixin, Quantifier):
         return tuple(self._frames(X, "level", "std")) if return_std else super().predict(X)
 
     def predict_interval(
-        self, X: AnnData, coverage: float = DEFAULT_COVERAGE
+        self, X: AnnData, coverage: float = DEFAULT_PROBABILITY
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The lower and upper ends of equal-tailed intervals, each samples x regions."""
         check_between("coverage", coverage, 0, 1)
-        lower, upper = self._frames(X, "lower", "upper", coverage=coverage)
+        lower, upper = self._frames(X, "lower", "upper", probability=coverage)
         return lower, upper
 
     def score(self, X: AnnData, y: Any = None) -> float:
         """The mean predictive log-likelihood of a sample's counts in a region."""
         counts, work, tasks, _ = self._plan(X, None)
-        sums = np.sum(list(counts.map(partial(_sum_log_likelihood, work), tasks)), axis=0)
+        sums = np.sum(list(counts.map_tasks(partial(_sum_log_likelihood, work), tasks)), axis=0)
         return float(ratio(*sums))
 
 
@@ -114,6 +123,8 @@ def prior_table(densities: np.ndarray, samples: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(mass, samples, pd.Index((edges[1:] - 0.005).round(3), name="level"))
 
 
-def _sum_log_likelihood(work: Callable[..., Block], *args: Any) -> tuple[float, int]:
-    values = work(*args)["log_likelihood"]
+def _sum_log_likelihood(
+    work: Callable[[Block, Detail], Block], block: Block, detail: Detail
+) -> tuple[float, int]:
+    values = work(block, detail)["log_likelihood"]
     return np.nansum(values), int(np.isfinite(values).sum())

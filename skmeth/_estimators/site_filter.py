@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._layout import keys
-from .._layout.annotations import site_mask
-from .._layout.blocks import Block, Counts, counted
-from .._layout.counts import find_counts
-from .._layout.outputs import add_site_results
-from .._layout.sites import find_coordinates, require_coordinates
-from .._parameters import check_whole
-from .base import SiteSelector
+from skmeth._blocks.tasks import Block
+from skmeth._estimators.base import SiteSelector, fitting
+from skmeth._genome.intervals import covers, require_common_contig
+from skmeth._layout import keys
+from skmeth._layout.annotations import site_mask
+from skmeth._layout.counts import Counts, counted
+from skmeth._layout.finding import find_counts
+from skmeth._layout.outputs import add_site_results
+from skmeth._layout.sites import find_coordinates, require_coordinates, table_intervals
+from skmeth._parameters import check_whole
 
 
 class SiteFilter(SiteSelector):
@@ -77,6 +79,7 @@ class SiteFilter(SiteSelector):
         self.pos_key = pos_key
         self.n_jobs = n_jobs
 
+    @fitting
     def fit(self, X: AnnData, y: Any = None) -> Self:
         """Choose the sites. ``y`` is ignored."""
         limits = {name: getattr(self, name) for name in ("min_total", "min_count", "min_samples")}
@@ -98,7 +101,10 @@ class SiteFilter(SiteSelector):
     def _excluded(self, X: AnnData, exclude: str | Collection[str] | pd.DataFrame) -> np.ndarray:
         if isinstance(exclude, pd.DataFrame):
             found = find_coordinates(X, self.chrom_key, self.pos_key)
-            return require_coordinates(found, "Excluding intervals").covered_by(exclude)
+            places = require_coordinates(found, "Excluding intervals")
+            intervals = table_intervals(exclude)
+            require_common_contig(intervals, places)
+            return covers(intervals, places)
         return site_mask(X, exclude, "exclude")
 
     def _counts(self, X: AnnData) -> Counts:

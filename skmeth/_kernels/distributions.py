@@ -34,10 +34,10 @@ def log_choose(n: np.ndarray, k: np.ndarray) -> np.ndarray:
 
 
 def wilson_interval(
-    share: np.ndarray, n: np.ndarray, coverage: float
+    share: np.ndarray, n: np.ndarray, probability: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Wilson's score interval for a share of n trials."""
-    z = special.ndtri(0.5 + coverage / 2)
+    z = special.ndtri(0.5 + probability / 2)
     centre = (n * share + z**2 / 2) / (n + z**2)
     half = z * np.sqrt(n * share * (1 - share) + z**2 / 4) / (n + z**2)
     return np.clip(centre - half, 0, share), np.clip(centre + half, share, 1)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .distributions import MAX_SIZE, nb_logpmf, nb_mean_score, nb_size_score
-from .numerics import maximise
+from skmeth._kernels.distributions import MAX_SIZE, nb_logpmf, nb_mean_score, nb_size_score
+from skmeth._kernels.numerics import maximise
 
 _MIN_MEAN = 1e-10
 _MAX_FLOOR = 10_000  # the counts under a floor are summed one by one
@@ -138,4 +138,4 @@ def _polish(
         tol=tol,
         max_iter=max_iter,
     )
-    return MixtureFit(unpack(result.x), result.fun, max(result.nit, 1), result.nit < max_iter)
+    return MixtureFit(unpack(result.x), result.value, max(result.n_iter, 1), result.converged)

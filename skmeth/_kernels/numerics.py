@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -17,12 +18,10 @@ Bounds = Sequence[tuple[float, float]] | np.ndarray
 def compiled(func: F) -> F:
     """Compile a loop, free of the GIL. Sums may be reordered, but NaN and inf keep their sense."""
     flags = {"reassoc", "contract", "arcp", "nsz"}
-    return cast(
-        F,
-        numba.njit(
-            func, forceinline=True, cache=True, nogil=True, fastmath=flags, error_model="numpy"
-        ),
-    )
+    loop = numba.njit(func, forceinline=True, nogil=True, fastmath=flags, error_model="numpy")
+    with suppress(RuntimeError):  # no folder can be written to, so each process compiles anew
+        loop.enable_caching()
+    return cast(F, loop)
 
 
 def distinct(*arrays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -51,6 +50,22 @@ def distinct(*arrays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     return index.reshape(arrays[0].shape), [values.ravel()[example] for values in arrays]
 
 
+def subsample(n: int, size: int, random_state: int | None) -> np.ndarray:
+    """At most ``size`` of ``n`` positions, in order."""
+    if n <= size:
+        return np.arange(n)
+    return np.sort(np.random.default_rng(random_state).choice(n, size, replace=False))
+
+
+class Maximum(NamedTuple):
+    x: np.ndarray
+    value: float
+    n_iter: int
+    converged: bool  # it ended at the top, not at the limit on steps
+    at_lower: np.ndarray  # whether each parameter that was free to move ended on that bound
+    at_upper: np.ndarray
+
+
 def maximise(
     objective: Objective,
     start: np.ndarray,
@@ -59,7 +74,7 @@ def maximise(
     *,
     tol: float,
     max_iter: int = 500,
-) -> optimize.OptimizeResult:
+) -> Maximum:
     """Maximise a log-likelihood, given with its gradient, by L-BFGS.
 
     ``information`` is a guess at the curvature along each parameter. Steps are taken in units
@@ -80,5 +95,11 @@ def maximise(
         bounds=limits * scale[:, None],
         options={"maxiter": max_iter, "gtol": tol, "ftol": 1e-14, "maxcor": 30},
     )
-    result.x, result.fun = result.x / scale, -result.fun
-    return result
+    x = result.x / scale
+    low, high = limits.T
+    free = low < high
+    # Rounding ends a line search, with an error status, once no step gains: that is a top too.
+    converged = result.status != 1
+    return Maximum(
+        x, -result.fun, result.nit, converged, free & np.isclose(x, low), free & np.isclose(x, high)
+    )

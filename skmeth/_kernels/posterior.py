@@ -7,7 +7,7 @@ the likelihood, so that deep counts lose no precision.
 
 import numpy as np
 
-from .numerics import compiled
+from skmeth._kernels.numerics import compiled
 
 N_NODES = 64
 N_BINS = 1024  # a prior is a density of the level, constant on equal bins of s
@@ -92,9 +92,9 @@ def moments(level: np.ndarray, mass: np.ndarray) -> tuple[float, float, float]:
 
 
 @compiled
-def interval(low: float, high: float, mass: np.ndarray, coverage: float) -> tuple[float, float]:
+def interval(low: float, high: float, mass: np.ndarray, probability: float) -> tuple[float, float]:
     """The equal-tailed credible interval."""
-    tail, step = mass.sum() * (1 - coverage) / 2, (high - low) / N_NODES
+    tail, step = mass.sum() * (1 - probability) / 2, (high - low) / N_NODES
     first, left = 0, tail
     while first < N_NODES - 1 and mass[first] < left:
         left -= mass[first]
@@ -111,12 +111,17 @@ def interval(low: float, high: float, mass: np.ndarray, coverage: float) -> tupl
 
 @compiled
 def summarise(
-    low: float, high: float, level: np.ndarray, mass: np.ndarray, coverage: float, out: np.ndarray
+    low: float,
+    high: float,
+    level: np.ndarray,
+    mass: np.ndarray,
+    probability: float,
+    out: np.ndarray,
 ) -> float:
     """Write the mean, SD and interval into their fields of ``out``; return the total mass."""
     total, out[LEVEL], variance = moments(level, mass)
     out[STD] = np.sqrt(variance)
-    out[LOWER], out[UPPER] = interval(low, high, mass, coverage)
+    out[LOWER], out[UPPER] = interval(low, high, mass, probability)
     return total
 
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from . import keys
-from .storage import Columns
+from skmeth._blocks.tasks import Columns
+from skmeth._layout import keys
 
 MAX_COUNT = 2**53  # the largest whole number that a float holds exactly
 _RAW = "Give raw read counts, not normalised or transformed values"

@@ -1,154 +1,159 @@
-"""Find an assay's counts in an AnnData, and survey them."""
+"""An assay's count matrices, and work over checked, dense blocks of their sites."""
 
-import inspect
-import warnings
-from collections.abc import Mapping
-from itertools import takewhile
-from traceback import walk_stack
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
+from numpy.typing import DTypeLike
 
-from . import keys, storage
-from .annotations import column
-from .blocks import Block, Counts, counted
+from skmeth._blocks import lazy
+from skmeth._blocks.lazy import Matrix
+from skmeth._blocks.tasks import Block, Detail, Task, block_width, join_columns, spans, take_columns
+from skmeth._blocks.threads import in_threads
+from skmeth._layout import keys, storage
+from skmeth._layout.checks import BadCountError, checked_block
 
-# An empty library counts as failed once its fellows show that it should have had this many reads.
-_EXPECTED_READS = 20
-
-_CONTENT = {
-    keys.TOTAL: "the reads",
-    keys.ALT: "the reads on the ALT allele",
-    keys.GENOTYPE: "copies of the ALT allele",
-    keys.MC: "the methylated reads",
-    keys.MSPI: "the MspI tags (or use a var column, for one shared control)",
-}
+T = TypeVar("T")
 
 
-def find_counts(
-    adata: Any,
-    layer: str | None,
-    *,
-    required: Mapping[str, str] | None = None,
-    optional: Mapping[str, str] | None = None,
-    n_jobs: int | None = None,
-) -> Counts:
-    """Gather ``X`` (or ``layer``) and the other matrices, given as role: key."""
-    if not isinstance(adata, AnnData):
-        raise TypeError(
-            f"Expected an AnnData of samples x sites, got {type(adata).__name__}. "
-            "The readers in skmeth.io make one from tables and files."
-        )
-    if 0 in adata.shape:
-        raise ValueError(
-            f"The data have {adata.n_obs} samples and {adata.n_vars} sites. "
-            "Check the selection or filter that came before."
-        )
-    wanted = {**(required or {}), **({} if layer is None else {keys.TOTAL: layer})}
-    matrices, labels = {}, {}
-    if layer is None:
-        matrices[keys.TOTAL], labels[keys.TOTAL] = adata.X, "X"
-        if matrices[keys.TOTAL] is None:
-            raise ValueError("X is empty. Put the reads there, or name their layer with layer=.")
-    for role, key in {**(optional or {}), **wanted}.items():
-        if key in adata.layers:
-            matrices[role], labels[role] = adata.layers[key], f"layers['{key}']"
-        elif role == keys.MSPI and key in adata.var.columns:
-            matrices[role] = column(adata.var, key).to_numpy()[np.newaxis]
-            labels[role] = f"var['{key}']"
-        elif role in wanted:
-            hint = "" if role in (keys.GENOTYPE, keys.TOTAL) else other_assay(adata)
-            present = [name for name in adata.layers if name is not None]
-            raise ValueError(
-                f"layers['{key}'] is missing; the layers are {present}. It should hold "
-                f"{_CONTENT[role]}. Add it, or give its name to the estimator.{hint}"
-            )
-    matrices = {role: storage.by_column(matrix) for role, matrix in matrices.items()}
-    return Counts(matrices, labels, adata.obs_names, adata.var_names, n_jobs)
+@dataclass(frozen=True)
+class Counts:
+    """The count matrices of an assay by role.
 
+    Every matrix is samples x sites, except those in ``shared``, which have one row for all.
+    ``labels`` say where each came from, for error messages.
+    """
 
-def other_assay(adata: AnnData) -> str:
-    """A sentence on what the data are for, if their layers show it."""
-    users = {keys.MC: "RRBSQuantifier", keys.ALT: "ASMScreener", keys.MSPI: "BayesMethylSeq"}
-    found = (
-        f" Counts with layers['{key}'] are for {users[key]}."
-        for key in users
-        if key in adata.layers
-    )
-    return next(found, "")
-
-
-def array_counts(matrix: storage.Matrix, n_jobs: int | None = None) -> Counts:
-    """The counts of a bare samples x sites matrix."""
-    samples, sites = map(pd.RangeIndex, matrix.shape)
-    return Counts(
-        {keys.TOTAL: storage.by_column(matrix)}, {keys.TOTAL: "X"}, samples, sites, n_jobs
-    )
-
-
-class Survey(NamedTuple):
-    """What one pass over all the counts shows."""
-
-    totals: Block  # role: each sample's reads
-    n_counted: np.ndarray  # each sample's counted cells
+    matrices: Mapping[str, Matrix]
+    labels: Mapping[str, str]
+    samples: pd.Index
+    sites: pd.Index
+    n_jobs: int | None = None
+    shared: frozenset[str] = frozenset()
 
     @property
-    def failed(self) -> np.ndarray:
-        """Libraries with no reads, where those of the others show that this is no chance."""
-        reads = self.totals[keys.TOTAL]
-        alive = reads > 0
-        if not alive.any():
-            return alive
-        depth = np.median(reads[alive] / self.n_counted[alive])
-        return ~alive & (depth * self.n_counted >= _EXPECTED_READS)
+    def is_lazy(self) -> bool:
+        return any(lazy.is_lazy(matrix) for matrix in self.matrices.values())
+
+    @property
+    def has_shared_control(self) -> bool:
+        return keys.MSPI in self.shared
+
+    @property
+    def block_width(self) -> int:
+        return block_width(len(self.samples))
+
+    def tasks(self) -> list[Task[None]]:
+        """Every site once, in order."""
+        every = spans(len(self.sites), self.block_width)
+        return [Task(span, span.stop - span.start, None) for span in every]
+
+    def map(self, func: Callable[[Block], T]) -> Iterator[T]:
+        """Yield ``func(block)`` for blocks that hold every site once, in order."""
+        return self.map_tasks(partial(_without_detail, func), self.tasks())
+
+    def map_tasks(
+        self, func: Callable[[Block, Detail], T], tasks: Sequence[Task[Detail]]
+    ) -> Iterator[T]:
+        """Yield ``func(block, task.detail)`` for each task: on threads, or on Dask if lazy."""
+        try:
+            if self.is_lazy:
+                yield from lazy.compute(self._delay(func, tasks))
+            else:
+                yield from in_threads(partial(self._run, func), tasks, self.n_jobs)
+        except BadCountError as error:
+            raise ValueError(error.naming(self.sites)) from None
+
+    def fill(
+        self,
+        func: Callable[[Block], Block],
+        dtypes: Mapping[str, DTypeLike],
+        *,
+        keep_lazy: bool = False,
+        n_rows: int | None = None,
+    ) -> dict[str, Matrix]:
+        """Join, column to column, the named samples x sites arrays that ``func`` returns."""
+        work = partial(_without_detail, func)
+        return self.fill_tasks(work, dtypes, self.tasks(), keep_lazy=keep_lazy, n_rows=n_rows)
+
+    def fill_tasks(
+        self,
+        func: Callable[[Block, Detail], Block],
+        dtypes: Mapping[str, DTypeLike],
+        tasks: Sequence[Task[Detail]],
+        *,
+        keep_lazy: bool = False,
+        n_rows: int | None = None,
+    ) -> dict[str, Matrix]:
+        """As :meth:`fill`, where each task returns ``task.width`` columns."""
+        work = partial(_select, func, tuple(dtypes))
+        n_rows = n_rows or len(self.samples)
+        widths = [task.width for task in tasks]
+        if keep_lazy and self.is_lazy:
+            parts = self._delay(work, tasks)
+            return {
+                key: lazy.join_delayed([part[key] for part in parts], n_rows, widths, dtype)
+                for key, dtype in dtypes.items()
+            }
+        cell_bytes = sum(np.dtype(dtype).itemsize for dtype in dtypes.values())
+        storage.check_fits_in_memory(n_rows * sum(widths) * cell_bytes)
+        out = {key: np.empty((n_rows, sum(widths)), dtype) for key, dtype in dtypes.items()}
+        edges = np.cumsum([0, *widths])
+        for i, part in enumerate(self.map_tasks(work, tasks)):
+            for key, values in part.items():
+                out[key][:, edges[i] : edges[i + 1]] = values
+        return out
+
+    def take(self, columns: np.ndarray) -> Block:
+        """Read a few sites, given in any order, in one pass over the blocks that hold them."""
+        wanted, back = np.unique(columns, return_inverse=True)
+        tasks = []
+        for span in spans(len(self.sites), self.block_width):
+            first, last = np.searchsorted(wanted, [span.start, span.stop])
+            if last > first:
+                tasks.append(Task(span, last - first, wanted[first:last] - span.start))
+        return take_columns(join_columns(self.map_tasks(take_columns, tasks)), back)
+
+    def _run(self, func: Callable[[Block, Detail], T], task: Task[Detail]) -> T:
+        raw = {role: storage.read_columns(m, task.columns) for role, m in self.matrices.items()}
+        return _check_and_call(func, self.labels, self.samples, raw, task)
+
+    def _delay(
+        self, func: Callable[[Block, Detail], object], tasks: Sequence[Task[Detail]]
+    ) -> list[lazy.Delayed]:
+        work = partial(_check_and_call, func, self.labels, self.samples)
+        return lazy.delay_tasks(work, self.matrices, tasks, self.block_width)
 
 
-def survey(counts: Counts) -> Survey:
-    parts = list(counts.map(_survey_block))
-    roles = parts[0].totals
-    return Survey(
-        {role: np.sum([part.totals[role] for part in parts], axis=0) for role in roles},
-        np.sum([part.n_counted for part in parts], axis=0),
-    )
+def counted(block: Block) -> np.ndarray:
+    """Which cells are evidence. A zero is; a cell without a genotype is not."""
+    if keys.GENOTYPE in block:
+        return block[keys.GENOTYPE] != keys.MISSING
+    return np.ones(block[keys.TOTAL].shape, bool)
 
 
-def _survey_block(block: Block) -> Survey:
-    mask = counted(block)
-    totals = {keys.TOTAL: np.einsum("ij,ij->i", block[keys.TOTAL], mask)}
-    if keys.MSPI in block:
-        totals[keys.MSPI] = block[keys.MSPI].sum(1)
-    return Survey(totals, np.array([np.count_nonzero(row) for row in mask]))
+# Workers are sent these functions, and never a `Counts`, whose site names may be a genome's.
 
 
-def require_reads(counts: Counts, found: Survey) -> None:
-    for role, totals in found.totals.items():
-        if not totals.any():
-            raise nothing_to_fit(counts, role)
+def _check_and_call(
+    func: Callable[[Block, Detail], T],
+    labels: Mapping[str, str],
+    samples: pd.Index,
+    raw: Block,
+    task: Task[Detail],
+) -> T:
+    return func(checked_block(raw, labels, samples, task.columns), task.detail)
 
 
-def nothing_to_fit(counts: Counts, role: str) -> ValueError:
-    where = " that has a genotype" if keys.GENOTYPE in counts.matrices else ""
-    return ValueError(
-        f"{counts.labels[role]} is zero in every cell{where}, so there is nothing to fit. "
-        "Check that the reads were counted on the same genome build as the sites."
-    )
+def _without_detail(func: Callable[[Block], T], block: Block, _: None) -> T:
+    return func(block)
 
 
-def warn_about_samples(samples: pd.Index, reason: str) -> None:
-    if len(samples):
-        modules = (
-            frame.f_globals.get("__name__", "") for frame, _ in walk_stack(inspect.currentframe())
-        )
-        depth = sum(
-            1 for _ in takewhile(lambda name: name.startswith(("skmeth.", "sklearn.")), modules)
-        )
-        warnings.warn(f"{', '.join(map(repr, samples))}: {reason}", UserWarning, depth + 1)
-
-
-def subsample(n: int, size: int, random_state: int | None) -> np.ndarray:
-    """At most ``size`` of ``n`` positions, in order."""
-    if n <= size:
-        return np.arange(n)
-    return np.sort(np.random.default_rng(random_state).choice(n, size, replace=False))
+def _select(
+    func: Callable[[Block, Detail], Block], wanted: tuple[str, ...], block: Block, detail: Detail
+) -> Block:
+    result = func(block, detail)
+    return {key: result[key] for key in wanted}

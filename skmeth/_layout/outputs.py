@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from . import keys, storage
-from .annotations import frame
-from .storage import Matrix
+from skmeth._blocks.lazy import Matrix, is_lazy
+from skmeth._layout import keys
+from skmeth._layout.annotations import frame
 
 
 def new_anndata(X: Matrix, obs: pd.DataFrame, var: pd.DataFrame, **slots: Any) -> AnnData:
@@ -25,7 +25,7 @@ def copy_sites(adata: AnnData, keep: np.ndarray | None = None) -> AnnData:
     chosen = slice(None) if keep is None else np.flatnonzero(keep)
 
     def cut(matrix: Matrix) -> Matrix:
-        if storage.is_lazy(matrix):
+        if is_lazy(matrix):
             return matrix[:, chosen]
         if not hasattr(matrix, "copy"):  # backed
             matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix[...]

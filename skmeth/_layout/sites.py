@@ -1,6 +1,4 @@
-"""Names and coordinates of sites."""
-
-from typing import NamedTuple
+"""Names and coordinates of sites, and tables of intervals."""
 
 import numpy as np
 import pandas as pd
@@ -8,119 +6,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from anndata import AnnData
 
-from . import keys
-from .annotations import column
-
-# A locus is contig number x CONTIG_SPAN + position: one sortable integer for a place in the genome.
-CONTIG_SPAN = 2**40
-
-
-def plain_contig(name: object) -> str:
-    """The spelling that ``chr1`` and ``1``, or ``chrM`` and ``MT``, have in common."""
-    text = str(name)
-    text = text[3:] if text[:3].lower() == "chr" else text
-    return "MT" if text == "M" else text
+from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
+from skmeth._genome.intervals import Intervals
+from skmeth._layout import keys
+from skmeth._layout.annotations import column
 
 
-class Coordinates(NamedTuple):
-    """Places in a genome, as loci on numbered contigs."""
-
-    contigs: pd.Index
-    loci: np.ndarray
-
-    @classmethod
-    def of(cls, chrom: pd.Series, pos: pd.Series | np.ndarray) -> "Coordinates":
-        """Number the contigs by name, so that loci do not depend on the order of the sites."""
-        named = pd.Categorical(chrom)
-        contigs = named.categories.astype(str).sort_values()
-        number = contigs.get_indexer(named.categories.astype(str))
-        loci = (number * CONTIG_SPAN)[named.codes]
-        loci += np.asarray(pos, np.int64)
-        return cls(contigs, loci)
-
-    @property
-    def chrom(self) -> pd.Categorical:
-        return pd.Categorical.from_codes(self.loci // CONTIG_SPAN, self.contigs)
-
-    @property
-    def pos(self) -> np.ndarray:
-        return self.loci % CONTIG_SPAN
-
-    def locate(self, chrom: pd.Series, pos: pd.Series | np.ndarray) -> np.ndarray:
-        """The loci here of places from elsewhere; negative on a contig that is not here."""
-        named = pd.Categorical(chrom)
-        number = {plain_contig(name): i for i, name in enumerate(self.contigs)}
-        found = np.array([number.get(plain_contig(name), -1) for name in named.categories], int)
-        return found[named.codes] * CONTIG_SPAN + np.asarray(pos, np.int64)
-
-    def within(
-        self, intervals: pd.DataFrame, strict: bool = True
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """``order, first, last``, such that interval i holds ``order[first[i]:last[i]]``.
-
-        If ``strict``, it is an error for the intervals to be on other contigs altogether.
-        """
-        absent = [key for key in (keys.CHROM, keys.START, keys.END) if key not in intervals]
-        if absent:
-            raise ValueError(
-                f"The table of intervals lacks {absent}. It needs chrom, start and end "
-                "(0-based and half-open, as in BED)."
-            )
-        bad = ~((intervals[keys.START] >= 0) & (intervals[keys.START] <= intervals[keys.END]))
-        if bad.any():
-            raise ValueError(f"Interval {bad.idxmax()!r} does not have 0 <= start <= end.")
-        order = np.argsort(self.loci, kind="stable")
-        bounds = [self.locate(intervals[keys.CHROM], intervals[k]) for k in (keys.START, keys.END)]
-        if strict and len(intervals) and (bounds[0] < 0).all():
-            raise ValueError(
-                f"No interval is on a contig of the sites ({intervals[keys.CHROM].iloc[0]!r} "
-                f"against {list(self.contigs[:3])}). Use the same genome build for both."
-            )
-        first, last = np.searchsorted(self.loci[order], bounds, "right")
-        return order, first, last
-
-    def covered_by(self, intervals: pd.DataFrame, strict: bool = True) -> np.ndarray:
-        order, first, last = self.within(intervals, strict)
-        n = len(order)
-        open_intervals = np.bincount(first, minlength=n + 1) - np.bincount(last, minlength=n + 1)
-        covered = np.empty(n, bool)
-        covered[order] = np.cumsum(open_intervals[:n]) > 0
-        return covered
-
-
-class ContigNumbers:
-    """Numbers contigs as they are met. ``chr1`` and ``1`` are one, spelled as it was first."""
-
-    def __init__(self) -> None:
-        self._seen: dict[str, tuple[int, str]] = {}
-
-    @property
-    def names(self) -> pd.Index:
-        return pd.Index([name for _, name in self._seen.values()])
-
-    def number(self, chrom: pd.Categorical, pos: np.ndarray) -> Coordinates:
-        numbers = [
-            self._seen.setdefault(plain_contig(name), (len(self._seen), str(name)))[0]
-            for name in chrom.categories
-        ]
-        return Coordinates(
-            self.names, (np.array(numbers) * CONTIG_SPAN)[chrom.codes] + np.asarray(pos)
+def table_intervals(table: pd.DataFrame) -> Intervals:
+    absent = [key for key in (keys.CHROM, keys.START, keys.END) if key not in table]
+    if absent:
+        raise ValueError(
+            f"The table of intervals lacks {absent}. It needs chrom, start and end "
+            "(0-based and half-open, as in BED)."
         )
-
-
-def genome_order(loci: np.ndarray) -> np.ndarray | None:
-    """The permutation that sorts loci, or None if each contig is one ascending run already."""
-    contig = np.floor_divide(loci, CONTIG_SPAN, out=np.empty(len(loci), np.int32), casting="unsafe")
-    boundary = contig[1:] != contig[:-1]
-    runs = contig[np.r_[True, boundary]]
-    if ((loci[1:] >= loci[:-1]) | boundary).all() and len(runs) == len(np.unique(runs)):
-        return None
-    return np.argsort(loci, kind="stable")
+    bad = ~((table[keys.START] >= 0) & (table[keys.START] <= table[keys.END]))
+    if bad.any():
+        raise ValueError(f"Interval {bad.idxmax()!r} does not have 0 <= start <= end.")
+    start, end = (table[key].to_numpy(np.int64) for key in (keys.START, keys.END))
+    return Intervals(pd.Categorical(table[keys.CHROM]), start, end)
 
 
 def find_coordinates(
     adata: AnnData, chrom_key: str = keys.CHROM, pos_key: str = keys.POS
 ) -> Coordinates | None:
+    """None if the usual columns are absent. One that the user named must exist."""
+    if (chrom_key, pos_key) != (keys.CHROM, keys.POS):
+        for parameter, key in (("chrom_key", chrom_key), ("pos_key", pos_key)):
+            if key not in adata.var.columns:
+                raise ValueError(
+                    f"{parameter}={key!r} is not one of the var columns "
+                    f"{list(adata.var.columns)}. Add it, or correct the name."
+                )
     if chrom_key not in adata.var.columns or pos_key not in adata.var.columns:
         return None
     chrom, pos = column(adata.var, chrom_key), column(adata.var, pos_key)

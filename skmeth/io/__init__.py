@@ -1,16 +1,25 @@
 """From aligners' and callers' files to counts, and from results to files."""
 
-from ._allele_tables import read_allele_counts
-from ._bisulfite import read_bisulfite
-from ._bisulfite_table import read_bisulfite_table
-from ._count_alleles import count_alleles
-from ._count_tags import count_tags
-from ._genotypes import read_genotypes
-from ._mapping_bias import flag_mapping_bias, write_allele_reads, write_masked_reference
-from ._prepare import drop_discordant, mask_cnvs
-from ._tag_tables import read_tag_counts
-from ._tracks import write_bed, write_bedgraph
-from ._zarr import write_zarr
+from typing import TYPE_CHECKING
+
+from skmeth._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from skmeth.io._alignments.alleles import count_alleles
+    from skmeth.io._alignments.tags import count_tags
+    from skmeth.io._calls.read import read_bisulfite
+    from skmeth.io._tables.alleles import read_allele_counts
+    from skmeth.io._tables.bisulfite import read_bisulfite_table
+    from skmeth.io._tables.tags import read_tag_counts
+    from skmeth.io._variants.genotypes import read_genotypes
+    from skmeth.io._variants.mapping_bias import (
+        flag_mapping_bias,
+        write_allele_reads,
+        write_masked_reference,
+    )
+    from skmeth.io._variants.prepare import drop_discordant, mask_cnvs
+    from skmeth.io._writers.tracks import write_bed, write_bedgraph
+    from skmeth.io._writers.zarr import write_zarr
 
 __all__ = [
     "count_alleles",
@@ -29,3 +38,27 @@ __all__ = [
     "write_masked_reference",
     "write_zarr",
 ]
+_HOMES = {
+    "count_alleles": "_alignments.alleles",
+    "count_tags": "_alignments.tags",
+    "drop_discordant": "_variants.prepare",
+    "flag_mapping_bias": "_variants.mapping_bias",
+    "mask_cnvs": "_variants.prepare",
+    "read_allele_counts": "_tables.alleles",
+    "read_bisulfite": "_calls.read",
+    "read_bisulfite_table": "_tables.bisulfite",
+    "read_genotypes": "_variants.genotypes",
+    "read_tag_counts": "_tables.tags",
+    "write_allele_reads": "_variants.mapping_bias",
+    "write_bed": "_writers.tracks",
+    "write_bedgraph": "_writers.tracks",
+    "write_masked_reference": "_variants.mapping_bias",
+    "write_zarr": "_writers.zarr",
+}
+
+if not TYPE_CHECKING:  # or a misspelt name would pass the type checker
+    __getattr__ = lazy_names(__name__, _HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__

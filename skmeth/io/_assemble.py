@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from anndata import AnnData
 
-from .._layout import keys
-from .._layout.annotations import column
-from .._layout.outputs import new_anndata
-from .._layout.sites import Coordinates
-from ._table import Source, Table
-from ._text import MISSING
+from skmeth._genome.coordinates import Coordinates
+from skmeth._layout import keys
+from skmeth._layout.annotations import column
+from skmeth._layout.outputs import new_anndata
+from skmeth.io._tables.table import Source, Table
+from skmeth.io._text import MISSING
 
 Sites: TypeAlias = Collection[str] | AnnData
 

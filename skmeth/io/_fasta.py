@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from .._extras import require
-from .._layout import keys
-from .._layout.sites import Coordinates, plain_contig
-from ._files import PathLike, existing
+from skmeth._extras import require
+from skmeth._genome.contigs import plain_contig
+from skmeth._genome.coordinates import Coordinates
+from skmeth._layout import keys
+from skmeth.io._files import PathLike, existing
 
 
 def contigs(fasta: PathLike) -> Iterator[tuple[str, bytes]]:

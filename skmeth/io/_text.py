@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from ._files import PathLike, existing
+from skmeth.io._files import PathLike, existing
 
 _PEEK_BYTES = 2**20
 _PEEK_LINES = 200

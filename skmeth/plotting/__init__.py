@@ -1,7 +1,15 @@
 """Plots of results. Each takes ``ax=``, draws on a new figure without one, and returns the Axes."""
 
-from ._asm import allele_share, asm_along_genome, fdr_curve, mixture, snp_reads
-from ._levels import against_reference, along_locus, prior, roc, size_factors, volcano
+from skmeth.plotting._asm import allele_share, asm_along_genome, fdr_curve, snp_reads
+from skmeth.plotting._differential import volcano
+from skmeth.plotting._levels import (
+    against_reference,
+    along_locus,
+    prior,
+    roc,
+)
+from skmeth.plotting._mixture import mixture
+from skmeth.plotting._tags import size_factors
 
 __all__ = [
     "against_reference",

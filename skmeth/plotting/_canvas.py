@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._extras import require
-from .._layout.annotations import frame
+from skmeth._extras import require
+from skmeth._layout.annotations import frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

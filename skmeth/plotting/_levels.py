@@ -1,4 +1,4 @@
-"""Plots of methylation levels, and of their differences."""
+"""Plots of methylation levels."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -9,24 +9,19 @@ import pandas as pd
 from anndata import AnnData
 from sklearn.metrics import auc, roc_curve
 
-from .._estimators.tags import TagQuantifier
-from .._kernels.distributions import ratio
-from .._layout import keys
-from .._layout.outputs import require_annotated
-from .._layout.regions import sum_regions
-from .._layout.sites import plain_contig
-from ..metrics import paired_levels
-from ._canvas import (
+from skmeth._genome.contigs import plain_contig
+from skmeth._layout import keys
+from skmeth._layout.outputs import require_annotated
+from skmeth.metrics import paired_levels
+from skmeth.plotting._canvas import (
     BLUE,
     COLOURS,
     MARKERS,
-    RED,
     Axes,
     canvas,
     chosen_samples,
     legend,
     results_table,
-    scatter_calls,
     visible,
 )
 
@@ -114,40 +109,3 @@ def prior(fitted: Any, *, samples: Sequence[str] | None = None, ax: Axes | None 
         ax.plot(100 * fitted.prior_.loc[name], color=colour, linestyle=dashes, label=name)
     ax.set(yscale="log")
     return legend(ax)
-
-
-def size_factors(fitted: TagQuantifier, X: AnnData, *, ax: Axes | None = None) -> Axes:
-    """Each library's HpaII/MspI ratios in its deeper regions, with its size factor marked.
-
-    The mark should sit at the upper mode, which is that of the unmethylated regions.
-    """
-    members, offsets, _ = fitted._design
-    block = fitted._fitted_counts(X).take(members)
-    hpaii, mspi = np.broadcast_arrays(
-        *(sum_regions(block[k], offsets) for k in (keys.TOTAL, keys.MSPI))
-    )
-    factors = fitted.size_factors_.reindex(X.obs_names).to_numpy()
-    if np.isnan(factors).all():
-        raise ValueError("None of these samples has a size factor. Give those that were fitted.")
-    edges = np.linspace(0, 2 * np.nanmax(factors), 81)
-    ax = canvas(ax, "HpaII tags / MspI tags", "")
-    for j, (y, x) in enumerate(zip(hpaii, mspi, strict=True)):
-        if x.any():
-            height = np.sqrt(np.histogram(ratio(y, x)[x >= np.median(x[x > 0])], edges)[0])
-            ax.stairs(
-                j - 0.9 * height / max(height.max(), 1), edges, baseline=j, fill=True, color=BLUE
-            )
-    rows = np.arange(X.n_obs)
-    ax.vlines(factors, rows, rows - 0.9, color=RED, linewidth=2, label="size factor")
-    step = 1 + X.n_obs // 25
-    ax.set_yticks(rows[::step] - 0.3, X.obs_names[::step], fontsize="small")
-    ax.set_ylim(X.n_obs - 0.9, -1)
-    return legend(ax)
-
-
-def volcano(results: Any, *, ax: Axes | None = None) -> Axes:
-    """Significance against difference, from a fitted ``DifferentialMethylation`` or its results."""
-    table = results_table(results, "difference", "pvalue", "differs")
-    height = -np.log10(np.maximum(table["pvalue"].to_numpy(), 1e-300))
-    ax = canvas(ax, "difference in level", "-log10 p")
-    return scatter_calls(ax, table["difference"].to_numpy(), height, table["differs"], "differs")

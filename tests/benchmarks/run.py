@@ -5,15 +5,21 @@ without SKMETH_TEST_DATA, are skipped.
 """
 
 import argparse
+import pkgutil
 import warnings
+from importlib import import_module
 
-import accuracy
-import methods
 import pandas as pd
-import peers
-import scale
 
-PARTS = {"methods": methods, "peers": peers, "scale": scale, "accuracy": accuracy}
+PARTS = ("methods", "peers", "scale", "accuracy", "sweeps")
+
+
+def tables(part):
+    """The `TABLES` of a module, or of every module in a folder."""
+    module = import_module(part)
+    inner = pkgutil.iter_modules(getattr(module, "__path__", []), f"{part}.")
+    for each in (module, *(import_module(found.name) for found in inner)):
+        yield from getattr(each, "TABLES", ())
 
 
 def markdown(rows):
@@ -30,7 +36,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.parts or PARTS:
-        for table in PARTS[part].TABLES:
+        for table in tables(part):
             if arguments.only in table.__name__:
                 rows = list(table())
                 print(

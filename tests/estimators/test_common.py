@@ -21,8 +21,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 import skmeth
 from skmeth import datasets, io
-from skmeth._estimators import bisulfite
-from skmeth._layout import blocks
+from skmeth._blocks import tasks as blocks
+from skmeth._estimators.bisulfite import levels as bisulfite
 
 LABELS = np.array([0, 0, 0, 1, 1, 1])
 

@@ -9,7 +9,7 @@ import pytest
 
 import skmeth
 from skmeth import io
-from skmeth.io import _tracks
+from skmeth.io._writers import tracks
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_a_failed_write_leaves_the_old_file(result, tmp_path, monkeypatch):
         raise OSError("disk full")
 
     (tmp_path / "a.bed").write_text("old")
-    monkeypatch.setattr(_tracks.csv, "write_csv", fail)
+    monkeypatch.setattr(tracks.csv, "write_csv", fail)
     with pytest.raises(OSError, match="disk full"):
         io.write_bed(result, tmp_path / "a.bed")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 
-from ..distributions import log_choose, nb_logpmf, nb_mean_score, nb_size_score
-from ..numerics import distinct
-from .states import ALT_ASM, HET, HOM_ALT, HOM_REF, JOINT, REF_ASM, Alleles
-from .sweep import N_DOSES, N_NODES, sweep
+from skmeth._kernels.asm.states import ALT_ASM, HET, HOM_ALT, HOM_REF, JOINT, REF_ASM, Alleles
+from skmeth._kernels.asm.sweep import N_DOSES, N_NODES, sweep
+from skmeth._kernels.distributions import log_choose, nb_logpmf, nb_mean_score, nb_size_score
+from skmeth._kernels.numerics import distinct
 
 # Log enrichment is `spread` x Z. Its density is normal, bent by a skewness term, a kurtosis
 # term, and a slope for ASM states, which need not be equally common at every enrichment.

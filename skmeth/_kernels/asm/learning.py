@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from ..distributions import MAX_SIZE
-from ..mixture import Mixture
-from ..numerics import maximise
-from .empirical import IS_ASM, Likelihood, Parameters
-from .states import JOINT, METHYLATED, UNMETHYLATED, Alleles
-from .truncation import Truncation
+from skmeth._kernels.asm.empirical import IS_ASM, Likelihood, Parameters
+from skmeth._kernels.asm.states import JOINT, METHYLATED, UNMETHYLATED, Alleles
+from skmeth._kernels.asm.truncation import Truncation
+from skmeth._kernels.distributions import MAX_SIZE
+from skmeth._kernels.mixture import Mixture
+from skmeth._kernels.numerics import maximise
 
 
 class _Prior(NamedTuple):

@@ -6,7 +6,7 @@ Counted as independent samples, they would confirm each other's errors, so they 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from .states import HET, Alleles
+from skmeth._kernels.asm.states import HET, Alleles
 
 _MIN_SHARED_SNPS = 30
 _MIN_CONCORDANCE = 0.95  # first-degree relatives reach about 0.5 at heterozygous SNPs

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..distributions import log_choose
-from ..mixture import Mixture
-from ..numerics import distinct
-from .states import HET, HOM_ALT, HOM_REF, Alleles
+from skmeth._kernels.asm.states import HET, HOM_ALT, HOM_REF, Alleles
+from skmeth._kernels.distributions import log_choose
+from skmeth._kernels.mixture import Mixture
+from skmeth._kernels.numerics import distinct
 
 
 class PublishedModel(NamedTuple):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..numerics import compiled
-from .states import JOINT, N_STATES
+from skmeth._kernels.asm.states import JOINT, N_STATES
+from skmeth._kernels.numerics import compiled
 
 N_NODES = 24  # of site enrichment
 N_DOSES = 3  # no allele methylated, one of a heterozygote's, or all

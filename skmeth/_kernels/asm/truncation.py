@@ -5,8 +5,8 @@ Without that, the missing unmethylated SNPs make the background look like a weak
 
 import numpy as np
 
-from .empirical import Parameters
-from .states import JOINT, Alleles
+from skmeth._kernels.asm.empirical import Parameters
+from skmeth._kernels.asm.states import JOINT, Alleles
 
 _MAX_TERMS = 2000  # samples x reads; a higher floor is left out of the model
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import posterior
-from ..numerics import compiled, distinct
-from ..posterior import LEVEL, LOG_LIKELIHOOD, LOWER, STD, UPPER
-from .reads import LEVEL_BUMPS, Reads
+from skmeth._kernels import posterior
+from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS, Reads
+from skmeth._kernels.numerics import compiled, distinct
+from skmeth._kernels.posterior import LEVEL, LOG_LIKELIHOOD, LOWER, STD, UPPER
 
 N_STATES = 16
 
@@ -125,7 +125,7 @@ def chain_posterior(
     reads: Reads,
     chain: Chain,
     impute: bool,
-    coverage: float | None,
+    probability: float | None,
     out: np.ndarray,
 ) -> None:
     """Write one sample's sites x FIELDS. Uncovered sites are left alone unless ``impute``."""
@@ -145,10 +145,10 @@ def chain_posterior(
     densities = np.ascontiguousarray((chain.levels @ LEVEL_BUMPS).T, np.float32)
     for sites, states in groups:
         _mix_moments(sites, key, states, integrals, reads.centre, out)
-        if coverage is not None:
+        if probability is not None:
             by_key = np.argsort(key[sites].astype(np.uint16), kind="stable")  # like next to like
             _mix_intervals(
-                sites, by_key, key, states, densities, reads.window, reads.weight, coverage, out
+                sites, by_key, key, states, densities, reads.window, reads.weight, probability, out
             )
 
 
@@ -207,7 +207,7 @@ def _mix_intervals(
     densities: np.ndarray,
     window: np.ndarray,
     weight: np.ndarray,
-    coverage: float,
+    probability: float,
     out: np.ndarray,
 ) -> None:
     n_nodes = weight.shape[1]  # not the constant: a loop of known length is not vectorised
@@ -226,4 +226,6 @@ def _mix_intervals(
             share = context[i, k]
             for q in range(n_nodes):
                 mass[q] += share * by_state[k, q]
-        out[sites[i], LOWER], out[sites[i], UPPER] = posterior.interval(low, high, mass, coverage)
+        out[sites[i], LOWER], out[sites[i], UPPER] = posterior.interval(
+            low, high, mass, probability
+        )

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..posterior import BIN_LEVELS, BIN_WIDTHS
-from .chain import DISTANCES, FAR, N_STATES, Chain, expected_counts
-from .reads import LEVEL_BUMPS, Reads
+from skmeth._kernels.bisulfite.chain import DISTANCES, FAR, N_STATES, Chain, expected_counts
+from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS, Reads
+from skmeth._kernels.posterior import BIN_LEVELS, BIN_WIDTHS
 
 _STEPS = 40
 _BATCH_SITES = 20_000  # a step of EM looks at this many sites, and remembers earlier ones

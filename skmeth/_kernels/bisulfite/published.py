@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..distributions import ratio, wilson_interval
+from skmeth._kernels.distributions import ratio, wilson_interval
 
 
 def proportion(
-    methylated: np.ndarray, total: np.ndarray, non_conversion: np.ndarray, coverage: float | None
+    methylated: np.ndarray, total: np.ndarray, non_conversion: np.ndarray, probability: float | None
 ) -> dict[str, np.ndarray]:
     """The fields of a summary. A read looks methylated with P = level + (1 - level) * rate."""
 
@@ -20,6 +20,8 @@ def proportion(
         # With no prior knowledge of the share, every count from 0 to n is as likely as another.
         "log_likelihood": np.where(total > 0, -np.log1p(total), np.nan),
     }
-    if coverage is not None:
-        summary["lower"], summary["upper"] = map(corrected, wilson_interval(share, total, coverage))
+    if probability is not None:
+        summary["lower"], summary["upper"] = map(
+            corrected, wilson_interval(share, total, probability)
+        )
     return summary

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import posterior
-from ..distributions import log_choose
-from ..numerics import compiled, distinct
-from ..posterior import N_NODES
+from skmeth._kernels import posterior
+from skmeth._kernels.distributions import log_choose
+from skmeth._kernels.numerics import compiled, distinct
+from skmeth._kernels.posterior import N_NODES
 
 # Every state of the chain is a mix of these densities of the level. They are continuous, so
 # the states do not cap the precision of a deep site.

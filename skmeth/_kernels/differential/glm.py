@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numerics import compiled
+from skmeth._kernels.numerics import compiled
 
 _RIDGE = 1e-9
 _MAX_FACTORS = 60  # so many cannot take a product from 1e100 past the range of a float

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import interpolate, special, stats
 
-from ..distributions import ratio
-from ..mixture import mixing_weights
-from .glm import Design
-from .sites import compare, profile
+from skmeth._kernels.differential.glm import Design
+from skmeth._kernels.differential.sites import compare, profile
+from skmeth._kernels.distributions import ratio
+from skmeth._kernels.mixture import mixing_weights
 
 # Likelihoods are computed on a coarse grid of log dispersion, and interpolated to a fine one.
 _COARSE, _FINE = (np.linspace(np.log(5e-4), np.log(15), n) for n in (8, 37))

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..numerics import compiled
-from . import glm
-from .glm import Design, Fit
+from skmeth._kernels.differential import glm
+from skmeth._kernels.differential.glm import Design, Fit
+from skmeth._kernels.numerics import compiled
 
 _PILOT_DISPERSION = 0.05
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from ..mixture import mixing_weights
-from ..numerics import compiled, maximise
-from ..posterior import BIN_LEVELS, BIN_WIDTHS, bumps, normalised
-from .empirical import Sites, region_log_likelihood
+from skmeth._kernels.mixture import mixing_weights
+from skmeth._kernels.numerics import Maximum, compiled, maximise
+from skmeth._kernels.posterior import BIN_LEVELS, BIN_WIDTHS, bumps, normalised
+from skmeth._kernels.tags.empirical import Sites, region_log_likelihood
 
 MIN_REGIONS = 30  # with a control, and with HpaII tags, to estimate a size factor
 
@@ -57,7 +57,7 @@ def calibrate(sites: Sites, size_factor: float | None) -> Calibration:
         table, scale = _tabulate(sites, sd**2, log_cuts)
         fit = _fit_kinds(table, np.zeros(1) if size_factor else _LOG_SHARES)
         fits[sd] = table, fit.x[0]
-        return np.log(sd / _LIKELY_NOISE) ** 2 / 2 - fit.fun - scale
+        return np.log(sd / _LIKELY_NOISE) ** 2 / 2 - fit.value - scale
 
     best = optimize.minimize_scalar(loss, bounds=_NOISE, options={"xatol": 0.03}).x
     table, log_share = fits[best]
@@ -114,7 +114,7 @@ def _project(masses: np.ndarray, log_share: float) -> np.ndarray:
     return masses @ np.maximum(1 - np.abs(at[:, None] - np.arange(_N_CUTS)), 0)
 
 
-def _fit_kinds(table: np.ndarray, log_shares: np.ndarray) -> optimize.OptimizeResult:
+def _fit_kinds(table: np.ndarray, log_shares: np.ndarray) -> Maximum:
     """Fit (log of c over the top cut, logits of the kinds), from the best of some values of c.
 
     A c that is far too large, with hardly any region unmethylated, is a second, lower peak.

@@ -17,7 +17,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from ..numerics import compiled
+from skmeth._kernels.numerics import compiled
 
 _MEAN_SHAPE = 100
 _STEP = 0.05

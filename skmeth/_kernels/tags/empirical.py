@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import posterior
-from ..mixture import Mixture, fit_mixture
-from ..numerics import compiled, distinct
-from ..posterior import FIELDS, LOG_LIKELIHOOD, N_NODES
-from .lognormal import add_log_below, add_log_pmf
+from skmeth._kernels import posterior
+from skmeth._kernels.mixture import Mixture, fit_mixture
+from skmeth._kernels.numerics import compiled, distinct
+from skmeth._kernels.posterior import FIELDS, LOG_LIKELIHOOD, N_NODES
+from skmeth._kernels.tags.lognormal import add_log_below, add_log_pmf
 
 
 class Sites(NamedTuple):
@@ -72,7 +72,7 @@ def region_log_likelihood(
 
 @compiled
 def empirical_posterior(
-    sites: Sites, factor: float, discordance: float, prior: np.ndarray, coverage: float
+    sites: Sites, factor: float, discordance: float, prior: np.ndarray, probability: float
 ) -> np.ndarray:
     """Regions x FIELDS for one library, whose levels have the density ``prior``."""
     out = np.empty((len(sites.offsets) - 1, len(FIELDS)))
@@ -90,6 +90,6 @@ def empirical_posterior(
         peak = posterior.weigh(low, high, log_likelihood, mass)
         for q in range(N_NODES):
             mass[q] *= prior[posterior.prior_bin(low, high, q)]
-        total = posterior.summarise(low, high, level, mass, coverage, out[region])
+        total = posterior.summarise(low, high, level, mass, probability, out[region])
         out[region, LOG_LIKELIHOOD] = np.log(total) + peak
     return out

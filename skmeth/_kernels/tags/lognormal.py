@@ -5,7 +5,7 @@ from math import erfc, lgamma
 import numpy as np
 from scipy import special
 
-from ..numerics import compiled
+from skmeth._kernels.numerics import compiled
 
 # Wright's omega function solves w + log w = u. Both tables are smooth in u.
 _FIRST, _LAST, _STEP = -20.0, 100.0, 0.05

@@ -7,11 +7,11 @@ from math import lgamma
 
 import numpy as np
 
-from .. import posterior
-from ..distributions import ratio
-from ..numerics import compiled
-from ..posterior import FIELDS, LOG_LIKELIHOOD, N_NODES
-from .depth_prior import add_smooth_term
+from skmeth._kernels import posterior
+from skmeth._kernels.distributions import ratio
+from skmeth._kernels.numerics import compiled
+from skmeth._kernels.posterior import FIELDS, LOG_LIKELIHOOD, N_NODES
+from skmeth._kernels.tags.depth_prior import add_smooth_term
 
 
 def truncated_proportion(hpaii: np.ndarray, mspi: np.ndarray, factor: np.ndarray) -> np.ndarray:
@@ -26,7 +26,7 @@ def hierarchical_posterior(
     offsets: np.ndarray,
     factor: float,
     table: np.ndarray,
-    coverage: float,
+    probability: float,
 ) -> np.ndarray:
     """Section 2.4 for one library: regions x FIELDS, under a uniform prior on the level.
 
@@ -62,6 +62,6 @@ def hierarchical_posterior(
             low, high, tight = posterior.close_in(low, high, log_likelihood)
 
         peak = posterior.weigh(low, high, log_likelihood, mass)
-        total = posterior.summarise(low, high, level, mass, coverage, out[region])
+        total = posterior.summarise(low, high, level, mass, probability, out[region])
         out[region, LOG_LIKELIHOOD] = np.log(total) + peak + constant - control[0]
     return out

@@ -1,0 +1,98 @@
+"""What every assay asks of its libraries: their reads, which failed, and which were seen before."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skmeth._blocks.tasks import Block
+from skmeth._layout import keys
+from skmeth._layout.counts import Counts, counted
+
+T = TypeVar("T")
+
+# An empty library has failed once its fellows show that it should have had this many reads:
+# Poisson chance then explains it twice in a billion.
+_EXPECTED_READS = 20
+
+
+class Survey(NamedTuple):
+    """What one pass over all the counts shows."""
+
+    totals: Block  # role: each sample's reads
+    n_counted: np.ndarray  # each sample's counted cells
+
+    def failed(self, *, min_cells: int = 0) -> np.ndarray:
+        """Libraries without a control, or with no reads where the others show that is no chance.
+
+        Where methylation takes reads away, only ``min_cells`` empty cells rule it out as the cause.
+        """
+        reads = self.totals[keys.TOTAL]
+        alive = reads > 0
+        depth = np.median(reads[alive] / self.n_counted[alive]) if alive.any() else np.inf
+        expected = depth * np.maximum(self.n_counted, 1e-9)
+        failed = ~alive & (expected >= _EXPECTED_READS) & (self.n_counted >= min_cells)
+        if keys.MSPI in self.totals:
+            failed |= self.totals[keys.MSPI] == 0
+        return failed
+
+
+def survey(counts: Counts) -> Survey:
+    parts = list(counts.map(_survey_block))
+    roles = parts[0].totals
+    return Survey(
+        {role: np.sum([part.totals[role] for part in parts], axis=0) for role in roles},
+        np.sum([part.n_counted for part in parts], axis=0),
+    )
+
+
+def _survey_block(block: Block) -> Survey:
+    mask = counted(block)
+    totals = {keys.TOTAL: np.einsum("ij,ij->i", block[keys.TOTAL], mask)}
+    if keys.MSPI in block:
+        totals[keys.MSPI] = block[keys.MSPI].sum(1)
+    return Survey(totals, np.array([np.count_nonzero(row) for row in mask]))
+
+
+def require_reads(counts: Counts, found: Survey) -> None:
+    for role, totals in found.totals.items():
+        if not totals.any():
+            raise nothing_to_fit(counts, role)
+
+
+def nothing_to_fit(counts: Counts, role: str) -> ValueError:
+    where = " that has a genotype" if keys.GENOTYPE in counts.matrices else ""
+    return ValueError(
+        f"{counts.labels[role]} is zero in every cell{where}, so there is nothing to fit. "
+        "Check that the reads were counted on the same genome build as the sites."
+    )
+
+
+class LibraryCache(Generic[T]):
+    """What was learned at fit from some counts, so that it need not be learned again.
+
+    Counts are recognised by a hash. Sample names would not do, as two data sets may share them.
+    """
+
+    def __init__(self) -> None:
+        self._known: dict[bytes, T] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._known)
+
+    def remember(self, counts: tuple[ArrayLike, ...], learned: T) -> None:
+        self._known[fingerprint(*counts)] = learned
+
+    def recall(self, counts: tuple[ArrayLike, ...], learn: Callable[[], T]) -> T:
+        """What was remembered for these counts, else ``learn()``, which is not kept."""
+        key = fingerprint(*counts)
+        return self._known[key] if key in self._known else learn()
+
+
+def fingerprint(*arrays: ArrayLike) -> bytes:
+    digest = hashlib.blake2b(digest_size=16)
+    for values in arrays:
+        digest.update(np.ascontiguousarray(values).data)
+    return digest.digest()

@@ -1,0 +1,99 @@
+"""Blocks of Dask arrays, as tasks for Dask's current scheduler."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from skmeth._blocks.progress import dask_progress
+from skmeth._blocks.tasks import Block, Columns, Detail, Task
+from skmeth._blocks.threads import serial_blas
+
+T = TypeVar("T")
+Matrix: TypeAlias = Any  # dense, sparse, backed or Dask
+Delayed: TypeAlias = Any
+
+
+def is_lazy(matrix: Matrix) -> bool:
+    return hasattr(matrix, "__dask_graph__")
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
+
+
+def delay_tasks(
+    func: Callable[[Block, Task[Detail]], object],
+    matrices: Mapping[str, Matrix],
+    tasks: Sequence[Task[Detail]],
+    chunk_width: int,
+) -> list[Delayed]:
+    """``func(block, task)`` for each task. Matrices in memory are cut into chunks this wide."""
+    from dask import array, delayed
+
+    wanted = [task.columns for task in tasks]
+    parts = {}
+    for role, matrix in matrices.items():
+        if not is_lazy(matrix):
+            matrix = array.from_array(matrix, (-1, chunk_width), name=False, asarray=False)
+        parts[role] = _delay_columns(matrix, wanted)
+    shared = delayed(func, traverse=False)  # one node holds the fitted parameters for all tasks
+    calls = []
+    for i, task in enumerate(tasks):
+        block = {role: part[i] for role, part in parts.items()}
+        calls.append(delayed(_apply)(shared, block, delayed(task, traverse=False)))
+    return calls
+
+
+def compute(calls: Sequence[Delayed]) -> tuple[Any, ...]:
+    import dask
+
+    with serial_blas(), dask_progress():
+        return dask.compute(*calls)
+
+
+def join_delayed(
+    parts: Sequence[Delayed], n_rows: int, widths: Sequence[int], dtype: DTypeLike
+) -> Matrix:
+    """One Dask array of delayed arrays, column to column."""
+    from dask import array
+
+    pieces = [
+        array.from_delayed(part, (n_rows, width), dtype)
+        for part, width in zip(parts, widths, strict=True)
+    ]
+    return array.concatenate(pieces, axis=1)
+
+
+def _apply(func: Callable[[Block, Task[Detail]], T], block: Block, task: Task[Detail]) -> T:
+    return func(block, task)
+
+
+def _delay_columns(matrix: Matrix, wanted: Sequence[Columns]) -> list[Delayed]:
+    """For each set of columns of a Dask array, the delayed dense array of them."""
+    from dask import delayed
+
+    spans = [columns for columns in wanted if isinstance(columns, slice)]
+    if len(spans) < len(wanted):
+        # One shuffle for all blocks: taken one by one, each would hold on to every chunk.
+        listed = [np.r_[columns] for columns in wanted]
+        ends = np.cumsum([len(columns) for columns in listed])
+        spans = [slice(end - len(c), end) for c, end in zip(listed, ends, strict=True)]
+        matrix = matrix[:, np.concatenate(listed)]
+    chunks = matrix.to_delayed()
+    edges = np.cumsum([0, *matrix.chunks[1]])
+    parts = []
+    for span in spans:
+        first = np.searchsorted(edges, span.start, "right") - 1
+        last = np.searchsorted(edges, span.stop)
+        cuts = [slice(max(span.start - at, 0), span.stop - at) for at in edges[first:last]]
+        parts.append(delayed(_stitch)(chunks[:, first:last].tolist(), cuts))
+    return parts
+
+
+def _stitch(chunks: list[list[Matrix]], cuts: list[slice]) -> np.ndarray:
+    return np.block(
+        [[dense(chunk[:, cut]) for chunk, cut in zip(row, cuts, strict=True)] for row in chunks]
+    )

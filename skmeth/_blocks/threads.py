@@ -1,0 +1,68 @@
+"""Work through items on threads, with BLAS held to one."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
+
+from skmeth._blocks.progress import with_progress
+
+Item = TypeVar("Item")
+T = TypeVar("T")
+
+_thread_pools = cache(ThreadpoolController)
+
+
+class _SharedLimit:
+    """BLAS has one setting for a process: the first caller in sets it, the last out restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._restore = ExitStack()
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._restore.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._restore.close()
+
+
+# Our matrices are small, and BLAS threads that spin between calls starve our own.
+serial_blas = _SharedLimit().hold
+
+
+def in_threads(
+    func: Callable[[Item], T], items: Sequence[Item], n_jobs: int | None, unit: str = "block"
+) -> Iterator[T]:
+    """Yield ``func(item)`` in order, with a progress bar once that takes a while."""
+    n_threads = min(effective_n_jobs(n_jobs), len(items))
+    results = _ahead(func, items, n_threads) if n_threads > 1 else map(func, items)
+    with serial_blas():
+        yield from with_progress(results, len(items), unit)
+
+
+def _ahead(func: Callable[[Item], T], items: Sequence[Item], n_threads: int) -> Iterator[T]:
+    """Keep only a few calls in hand, so that results cannot pile up and Ctrl-C is prompt."""
+    with ThreadPoolExecutor(n_threads) as pool:
+        running: deque[Future[T]] = deque()
+        for item in items:
+            running.append(pool.submit(func, item))
+            if len(running) > n_threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

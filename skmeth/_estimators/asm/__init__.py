@@ -1,0 +1,1 @@
+"""The screen for allele-specific methylation in enrichment reads."""

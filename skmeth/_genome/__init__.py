@@ -1,0 +1,1 @@
+"""Contigs, places and intervals, on plain arrays."""

@@ -1,0 +1,14 @@
+"""Seeded simulators. Each returns counts in skmeth's layout, and the truth behind them."""
+
+from skmeth.datasets._asm import simulate_asm, simulate_hu2013
+from skmeth.datasets._bisulfite import simulate_rrbs
+from skmeth.datasets._groups import simulate_groups
+from skmeth.datasets._tags import simulate_methylseq
+
+__all__ = [
+    "simulate_asm",
+    "simulate_groups",
+    "simulate_hu2013",
+    "simulate_methylseq",
+    "simulate_rrbs",
+]

@@ -1,0 +1,1 @@
+"""Files of methylation calls, one for each sample."""

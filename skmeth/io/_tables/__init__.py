@@ -1,0 +1,1 @@
+"""Tables of counts with named columns, long or wide."""

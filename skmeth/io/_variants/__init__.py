@@ -1,0 +1,1 @@
+"""Genotypes, and their care before reads are counted."""

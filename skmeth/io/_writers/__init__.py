@@ -1,0 +1,1 @@
+"""Results as tracks and stores."""

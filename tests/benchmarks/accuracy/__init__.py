@@ -1,0 +1,1 @@
+"""How right the answers are: on simulations with a known truth, and on real data."""

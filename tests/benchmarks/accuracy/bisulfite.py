@@ -1,0 +1,58 @@
+"""How right levels from bisulfite counts are."""
+
+from itertools import pairwise
+
+import inputs
+import numpy as np
+from measure import DATA
+from scipy import stats
+
+import skmeth
+
+
+def _predictive_coverage(quantifier, kept, rest, rng):
+    """How often held-out reads fall in the 95% range that the posterior predicts for them."""
+    scored = (kept.X > 0) & (rest.X >= 10)
+    n, m = rest.X[scored], rest.layers["mc"][scored]
+    # The posterior is taken from its own quantiles, more finely in the tails.
+    edges = np.array([0, 0.2, 0.4, 0.6, 0.75, 0.85, 0.92, 0.96, 0.985, 0.997, 1])
+    below = np.zeros(len(n))
+    jitter = rng.random(len(n))  # counts are discrete
+    for inner, outer in pairwise(edges):
+        for end in quantifier.predict_interval(kept, (inner + outer) / 2):
+            level = end.to_numpy()[scored]
+            below += (
+                (outer - inner)
+                / 2
+                * (stats.binom.cdf(m - 1, n, level) + jitter * stats.binom.pmf(m, n, level))
+            )
+    return np.mean(np.abs(below - 0.5) <= 0.475)
+
+
+def bisulfite():
+    if not DATA:
+        return
+    for name, replicates in {
+        "rrbs-encode-h1-k562": [(0, 1), (2, 3)],
+        "rrbs-dss16": [],
+        "wgbs-imr90-chr22": [(0, 1)],
+    }.items():
+        cpgs, rng = inputs.real_bisulfite(name), np.random.default_rng(100)
+        kept, rest = inputs.thinned(cpgs, 5, rng)
+        row = {"data": name}
+        for model in ("published", "empirical"):
+            quantifier = skmeth.RRBSQuantifier(model)
+            row[f"{model}: error"] = 1000 * inputs.held_out_error(
+                quantifier.fit_transform(kept), kept, rest
+            )
+        row["held-out reads in the 95% range"] = _predictive_coverage(quantifier, kept, rest, rng)
+        for model in ("published", "empirical") if replicates else ():
+            levels = skmeth.RRBSQuantifier(model).fit_transform(cpgs).to_numpy()
+            one, other = np.array([*replicates, *(pair[::-1] for pair in replicates)]).T
+            row[f"{model}: replicate error"] = 1000 * inputs.held_out_error(
+                levels[one], cpgs[one], cpgs[other]
+            )
+        yield row
+
+
+TABLES = [bisulfite]

@@ -1,0 +1,1 @@
+"""Each default model beside the simplest rival, in regimes that its assumptions lack."""
