@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from skmeth._assays.bisulfite import non_conversion_rates
 from skmeth._assays.libraries import fingerprint, require_reads, survey
 from skmeth._blocks.overlaps import Margin, Overlap, Track
 from skmeth._blocks.tasks import Block
@@ -21,7 +22,6 @@ from skmeth._kernels.bisulfite.published import proportion
 from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS, tabulate_reads
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
-from skmeth._layout.annotations import per_sample
 from skmeth._layout.counts import Counts
 from skmeth._layout.finding import find_counts
 from skmeth._layout.sites import find_coordinates
@@ -110,7 +110,7 @@ class RRBSQuantifier(UncertainQuantifier):
         check_option("impute", self.impute, (False, True))
         if self.impute and self.model == "published":
             raise ValueError("A proportion cannot impute. Use model='empirical', or impute=False.")
-        counts, rates = self._counts(X), self._rates(X)
+        counts, rates = self._counts(X), non_conversion_rates(X, self.non_conversion)
         found = survey(counts)
         require_reads(counts, found)
         warn_about_samples(counts.samples[found.failed()], "no reads, so the levels are NaN.")
@@ -157,7 +157,7 @@ class RRBSQuantifier(UncertainQuantifier):
         return prints, list(in_threads(chain, range(len(rates)), self.n_jobs, "sample"))
 
     def _plan(self, X: AnnData, probability: float | None) -> Plan:
-        counts, rates = self._fitted_counts(X), self._rates(X)
+        counts, rates = self._fitted_counts(X), non_conversion_rates(X, self.non_conversion)
         if self.model == "published":
             counts = self._regions.pool(counts)
             return Plan(counts, partial(_proportions, rates, probability), counts.tasks())
@@ -169,16 +169,6 @@ class RRBSQuantifier(UncertainQuantifier):
         return Plan(
             counts, partial(_smooth, chains, rates, impute, probability), tasks, self._track.order
         )
-
-    def _rates(self, X: AnnData) -> np.ndarray:
-        rates = per_sample(X, self.non_conversion, "non_conversion")
-        bad = ~((rates >= 0) & (rates < 0.5))
-        if bad.any():
-            raise ValueError(
-                f"non_conversion is {rates[bad][0]} for sample '{X.obs_names[bad][0]}'. Give the "
-                "share that failed to convert, from 0 to 0.5: 0.01 for a conversion of 99%."
-            )
-        return rates
 
     def _counts(self, X: AnnData) -> Counts:
         return find_counts(X, self.layer, required={keys.MC: self.mc_layer}, n_jobs=self.n_jobs)
