@@ -42,6 +42,7 @@ class Library(NamedTuple):
     depths: Mixture | None = None
     likelihood: np.ndarray | None = None  # of the learning regions, until it has given the prior
     prior: np.ndarray = np.full(N_BINS, np.nan)
+    log_sd: float = 0.0
 
 
 class TagDesign(NamedTuple):
@@ -109,7 +110,37 @@ class TagDesign(NamedTuple):
             return Library()
         used, offsets = np.repeat(assayed, lengths), np.r_[0, np.cumsum(lengths[assayed])]
         fit = calibrate(infer_depths(hpaii[used], mspi[used], offsets, depths, self.limit), factor)
-        return Library(fit.size_factor, fit.discordance, depths, fit.likelihood)
+        return Library(fit.size_factor, fit.discordance, depths, fit.likelihood, log_sd=fit.log_sd)
+
+
+class MeasuredLibraries(NamedTuple):
+    """What a comparison of tag libraries needs to know about them."""
+
+    regions: Regions  # those assayed
+    size_factors: np.ndarray  # NaN for a library that cannot be used
+    log_sd: np.ndarray  # the SD of each one's log; 0 where it was given
+    limit: int  # a count of 0 means fewer than this
+
+
+def measure_libraries(
+    X: AnnData,
+    counts: Counts,
+    found: Survey,
+    regions: Regions,
+    *,
+    size_factor: SizeFactor,
+    anchors: Anchors,
+    detection_limit: int | str | None,
+    random_state: int | None,
+) -> MeasuredLibraries:
+    """Each library's size factor, however uncertain, and the detection limit."""
+    regions = assayed_regions(counts, regions)
+    sample = TagDesign.of(counts, regions, detection_limit, random_state)
+    given = given_size_factors(X, counts, found, size_factor, anchors)
+    _, libraries = sample.libraries(counts, found, given, model=False, known={})
+    factors = require_size_factors(libraries)
+    log_sd = np.where(np.isnan(factors), np.nan, [library.log_sd for library in libraries])
+    return MeasuredLibraries(regions, factors, log_sd, sample.limit)
 
 
 def assayed_regions(counts: Counts, regions: Regions) -> Regions:

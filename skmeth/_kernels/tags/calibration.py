@@ -42,6 +42,7 @@ class Calibration(NamedTuple):
     size_factor: float
     discordance: float
     likelihood: np.ndarray  # regions x LEVEL_BUMPS, each row up to a factor
+    log_sd: float  # of the size factor
 
 
 def calibrate(sites: Sites, size_factor: float | None) -> Calibration:
@@ -62,7 +63,16 @@ def calibrate(sites: Sites, size_factor: float | None) -> Calibration:
     best = optimize.minimize_scalar(loss, bounds=_NOISE, options={"xatol": 0.03}).x
     table, log_share = fits[best]
     likelihood = table @ _project(_BUMP_MASSES, log_share).T
-    return Calibration(size_factor or top * np.exp(log_share), best**2, likelihood)
+    log_sd = 0.0 if size_factor else _profile_sd(table)
+    return Calibration(size_factor or top * np.exp(log_share), best**2, likelihood, log_sd)
+
+
+def _profile_sd(table: np.ndarray) -> float:
+    """The spread of log c under its profile likelihood."""
+    grid = np.linspace(_LOG_SHARES[0], 0, 80)
+    tables = (table @ _project(_KIND_MASSES, at).T for at in grid)
+    share = special.softmax([mixing_weights(each, _KIND_PSEUDO_REGIONS, 12)[1] for each in tables])
+    return float(np.sqrt(share @ (grid - share @ grid) ** 2 + (grid[1] - grid[0]) ** 2 / 12))
 
 
 def shared_level_weights(likelihoods: list[np.ndarray]) -> np.ndarray:
