@@ -17,6 +17,8 @@ START: Final = "start"
 END: Final = "end"
 REF: Final = "ref"
 REGION: Final = "region"
+NAME: Final = "name"
+N_SITES: Final = "n_sites"
 
 # obs
 SIZE_FACTOR: Final = "size_factor"

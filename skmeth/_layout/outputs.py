@@ -12,6 +12,7 @@ from anndata import AnnData
 from skmeth._blocks.lazy import Matrix, is_lazy
 from skmeth._layout import keys
 from skmeth._layout.annotations import frame
+from skmeth._layout.spellings import storable_name
 
 
 def new_anndata(X: Matrix, obs: pd.DataFrame, var: pd.DataFrame, **slots: Any) -> AnnData:
@@ -85,6 +86,20 @@ def add_site_results(adata: AnnData, results: pd.DataFrame) -> AnnData:
         flags = results.select_dtypes(bool).reindex(adata.var_names, fill_value=False)
         results = results.reindex(adata.var_names).assign(**flags)
     out = copy_sites(adata)
-    for key in results:
-        out.var[key] = results[key].array.copy()
+    for key, values in with_storable_names(results).items():
+        out.var[key] = values.array.copy()
     return out
+
+
+def with_storable_names(table: pd.DataFrame) -> pd.DataFrame:
+    """The table under column names that h5ad and zarr can hold: a slash becomes ``_``."""
+    names = pd.Index([storable_name(str(name)) for name in table.columns])
+    if names.equals(table.columns):
+        return table
+    if names.has_duplicates:
+        clashing = list(table.columns[names.duplicated(keep=False)])
+        raise ValueError(
+            f"The columns {clashing} would be stored under one name, as h5ad and zarr cannot hold "
+            "a slash in a name. Rename one."
+        )
+    return table.set_axis(names, axis="columns")

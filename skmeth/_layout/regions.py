@@ -76,25 +76,39 @@ class Regions:
         return replace(counts, matrices=pooled, sites=self.names)
 
     def describe(self, adata: AnnData, chrom_key: str, pos_key: str) -> pd.DataFrame:
-        """The ``var`` of a samples x regions result."""
-        if self.offsets is None or self.members is None:
-            return frame(adata.var, copy=True)
+        """The ``var`` of a samples x regions result, with each one's interval if that is known."""
         if self.intervals is not None:
-            table = self.intervals.set_axis(self.names).copy()
+            return self.intervals.set_axis(self.names).assign(**self._sizes())
+        coordinates = find_coordinates(adata, chrom_key, pos_key)
+        extent = self.extent(coordinates) if coordinates else pd.DataFrame(index=self.names)
+        if self.members is None:
+            sites = frame(adata.var, copy=True)
         elif len(self.members) == len(self) and adata.var_names[self.members].equals(self.names):
-            return frame(adata.var).iloc[self.members].copy()
-        elif coordinates := find_coordinates(adata, chrom_key, pos_key):
-            table = self.extent(coordinates)
+            sites = frame(adata.var).iloc[self.members].copy()
         else:
-            table = pd.DataFrame(index=self.names)
-        return table.assign(n_sites=np.diff(self.offsets))
+            return extent.assign(**self._sizes())
+        for key in extent.columns.difference(sites.columns, sort=False):
+            sites[key] = extent[key].array
+        return sites
+
+    def _sizes(self) -> dict[str, np.ndarray]:
+        return {keys.N_SITES: np.diff(self.explicit()[1])}
 
     def extent(self, coordinates: Coordinates) -> pd.DataFrame:
-        """The interval from each region's first site to its last; none if it spans contigs."""
+        """Each region's ``chrom``, ``start`` and ``end``, 0-based and half-open.
+
+        These are the intervals or windows that were given, and else run from the first site to
+        the last. A region with sites on several contigs has NaN.
+        """
+        if self.intervals is not None:
+            return self.intervals[[keys.CHROM, keys.START, keys.END]].set_axis(self.names)
         first, last = (Coordinates(coordinates.contigs, end) for end in self._ends(coordinates))
-        table = {keys.CHROM: first.chrom, keys.START: first.pos - 1, keys.END: last.pos}
-        whole = pd.Series(first.chrom == last.chrom, self.names)
-        return pd.DataFrame(table, self.names).where(whole, axis=0)
+        columns = {keys.CHROM: first.chrom, keys.START: first.pos - 1, keys.END: last.pos}
+        table = pd.DataFrame(columns, self.names, copy=False)
+        on_one_contig = first.loci // CONTIG_SPAN == last.loci // CONTIG_SPAN
+        if on_one_contig.all():
+            return table
+        return table.where(pd.Series(on_one_contig, self.names), axis=0)
 
     def loci(self, coordinates: Coordinates | None) -> np.ndarray:
         """Each region's middle, for borrowing from neighbours.
@@ -111,9 +125,10 @@ class Regions:
         return np.arange(len(self)) * 2**20
 
     def _ends(self, coordinates: Coordinates) -> list[np.ndarray]:
-        members, offsets = self.explicit()
-        loci = coordinates.loci[members]
-        return [end.reduceat(loci, offsets[:-1]) for end in (np.minimum, np.maximum)]
+        if self.members is None or self.offsets is None:
+            return [coordinates.loci, coordinates.loci]
+        loci = coordinates.loci[self.members]
+        return [end.reduceat(loci, self.offsets[:-1]) for end in (np.minimum, np.maximum)]
 
 
 def sum_regions(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -72,6 +72,12 @@ def join_names(*parts: object) -> pd.Index:
     return pd.Index(pd.concat(map(piece, range(0, max(n, 1), 2**17)), ignore_index=True))
 
 
+def interval_names(table: pd.DataFrame) -> pd.Index:
+    """Names such as ``chr1:100-200``, for a table of intervals."""
+    chrom, start, end = table_intervals(table)
+    return join_names(chrom.rename_categories(str), ":", start, "-", end)
+
+
 def check_same_sites(fitted: pd.Index, given: pd.Index) -> None:
     if fitted.equals(given):
         return

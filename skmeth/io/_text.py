@@ -13,13 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from skmeth._layout.spellings import MISSING_SPELLINGS
 from skmeth.io._files import PathLike, existing
 
 _PEEK_BYTES = 2**20
 _PEEK_LINES = 200
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _COMMENT = re.compile(r'"?(#|track\s|browser\s|sep=)')
-MISSING = ["", ".", "NA", "N/A", "NaN", "nan", "na", "#N/A", "null", "NULL"]
+MISSING = list(MISSING_SPELLINGS)
 
 
 class TextFile(NamedTuple):

@@ -51,10 +51,47 @@ def test_tags_are_grouped_by_gaps_in_input_order(counts):
         ({"chrom": ["chr1"], "start": [50], "end": [90]}, "No interval holds a site"),
         ({"chrom": ["chr1"], "start": [9], "end": [0]}, "start <= end"),
         ({"chrom": ["chr1"], "start": [0]}, r"lacks \['end'\]"),
-        ({"chrom": "chr1", "start": [0, 1], "end": 9, "name": "x"}, "'x' occurs twice"),
     ],
 )
 def test_bad_intervals(counts, intervals, message):
     cpgs = counts([[4]], var={"chrom": "chr1", "pos": 5}, mc=[[1]])
     with pytest.raises(ValueError, match=message):
         RRBSQuantifier(regions=pd.DataFrame(intervals)).fit(cpgs)
+
+
+@pytest.fixture
+def cpgs(counts):
+    var = {"chrom": ["chr2", "chr1", "chr1", "chr1"], "pos": [5, 100, 101, 1]}
+    return counts([[10, 10, 10, 10]], var=var, mc=[[1, 2, 3, 4]])
+
+
+def described(cpgs, regions):
+    levels = skmeth.annotate(RRBSQuantifier("published", regions).fit(cpgs), cpgs)
+    return levels.var.assign(level=levels.X[0])
+
+
+def test_windows_tile_each_contig(cpgs):
+    found = described(cpgs, 100)
+    assert list(found.index) == ["chr2:0-100", "chr1:0-100", "chr1:100-200"]
+    assert found[["start", "end", "n_sites"]].to_numpy().tolist()[1] == [0, 100, 2]
+    np.testing.assert_allclose(found["level"], [0.1, 0.3, 0.3])
+
+
+@pytest.mark.parametrize("regions", [0, True, 2.5, "absent.bed", ["chr1"]])
+def test_what_is_no_region(cpgs, regions):
+    with pytest.raises(ValueError, match="regions="):
+        described(cpgs, regions)
+
+
+@pytest.mark.parametrize("as_path", [str, lambda path: path])
+def test_bed_with_repeated_names_and_rows(cpgs, tmp_path, as_path):
+    rows = ["1 0 100 a", "1 0 100 a", "1 0 100 b", "2 0 9 a"]
+    path = tmp_path / "genes.bed"
+    path.write_text("# genes\ntrack name=genes\n" + "\n".join(rows).replace(" ", "\t"))
+    found = described(cpgs, as_path(path))
+    assert found["name"].to_dict() == {"1:0-100": "a,b", "2:0-9": "a"}
+    np.testing.assert_allclose(found["level"], [0.3, 0.1])
+
+
+def test_single_sites_have_intervals(cpgs):
+    assert described(cpgs, "site")[["start", "end"]].to_numpy().tolist()[0] == [4, 5]
