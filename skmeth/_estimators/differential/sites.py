@@ -9,9 +9,8 @@ import pandas as pd
 from anndata import AnnData
 from sklearn.utils import Tags
 
-from skmeth._assays import tags as tag_libraries
 from skmeth._assays.libraries import require_reads, survey
-from skmeth._assays.tags import Anchors, SizeFactor, TagDesign
+from skmeth._assays.tags import Anchors, SizeFactor, measure_libraries
 from skmeth._blocks.tasks import join_columns
 from skmeth._estimators.base import FdrSelector, fitting
 from skmeth._estimators.differential.blocks import BlockTest
@@ -141,13 +140,16 @@ class DifferentialMethylation(FdrSelector):
         regions = find_regions(X, self.regions, self.chrom_key, self.pos_key, max_gap)
         factors, limit = np.ones(X.n_obs), 1
         if tags:
-            regions = tag_libraries.assayed_regions(counts, regions)
-            libraries = TagDesign.of(counts, regions, self.detection_limit, self.random_state)
-            given = tag_libraries.given_size_factors(
-                X, counts, found, self.size_factor, self.anchors
+            regions, factors, _, limit = measure_libraries(
+                X,
+                counts,
+                found,
+                regions,
+                size_factor=self.size_factor,
+                anchors=self.anchors,
+                detection_limit=self.detection_limit,
+                random_state=self.random_state,
             )
-            fitted = libraries.libraries(counts, found, given, False, {})[1]
-            factors, limit = tag_libraries.require_size_factors(fitted), libraries.limit
         else:
             warn_about_samples(counts.samples[found.failed()], "no reads, so left out as failed.")
         offset, binomial = np.nan_to_num(np.log(factors)), not counts.has_shared_control
