@@ -19,6 +19,9 @@ REF: Final = "ref"
 REGION: Final = "region"
 NAME: Final = "name"
 N_SITES: Final = "n_sites"
+TESTED_REGION: Final = "tested_region"
+REGION_START: Final = "region_start"
+REGION_END: Final = "region_end"
 
 # obs
 SIZE_FACTOR: Final = "size_factor"

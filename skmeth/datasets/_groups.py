@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._parameters import check_between, check_option
+from skmeth._parameters import check_between, check_option, check_whole
 from skmeth.datasets._bisulfite import simulate_rrbs
 from skmeth.datasets._common import Levels, Seed, draw_levels
 from skmeth.datasets._tags import simulate_methylseq
@@ -41,16 +41,37 @@ def simulate_groups(
     assay : {"bisulfite", "shared", "per_sample"}
         The last two are tag counts, with that kind of control.
     random_state : int, Generator or None
+        Seeds every draw.
 
     Returns
     -------
     counts : AnnData
+        Samples x sites, in the layout of the assay.
     truth : Series
         The last group's mean level less the first's.
+
+    Examples
+    --------
+    >>> from skmeth import datasets
+    >>> cpgs, truth = datasets.simulate_groups(100, n_samples=(2, 3), difference=0.2)
+    >>> cpgs.obs["group"].value_counts(sort=False).to_dict()
+    {'group0': 2, 'group1': 3}
+    >>> sorted(set(truth.abs()))
+    [0.0, 0.2]
     """
     check_option("assay", assay, ("bisulfite", "shared", "per_sample"))
+    check_between("differing", differing, 0, 1, closed=True)
     check_between("difference", difference, 0, 0.5, closed=True)
-    rng, group = np.random.default_rng(random_state), np.repeat(range(len(n_samples)), n_samples)
+    check_between("dispersion", dispersion, 0, 1)
+    if np.ndim(n_samples) != 1 or np.shape(depth) not in ((), (1,), np.shape(n_samples)):
+        raise ValueError(
+            "n_samples must give the size of each group, such as (4, 4), and depth one number or "
+            "one for each group."
+        )
+    for size in n_samples:
+        check_whole("each of n_samples", size, 1)
+    rng = np.random.default_rng(random_state)
+    group = np.repeat(range(len(n_samples)), n_samples)
     base = np.clip(draw_levels(rng, levels, (n_sites,)), 1e-4, 1 - 1e-4)
     truth = (rng.random(n_sites) < differing) * np.where(base < 0.5, difference, -difference)
     mean = base + truth * (group == group[-1])[:, None]

@@ -1,20 +1,38 @@
 """Plots of differences between groups."""
 
-from typing import Any
-
 import numpy as np
+import pandas as pd
+from anndata import AnnData
+from sklearn.base import BaseEstimator
 
-from skmeth.plotting._canvas import (
-    Axes,
-    canvas,
-    results_table,
-    scatter_calls,
-)
+from skmeth._layout import keys
+from skmeth.plotting._canvas import Axes, canvas, results_table, scatter_calls
 
 
-def volcano(results: Any, *, ax: Axes | None = None) -> Axes:
-    """Significance against difference, from a fitted ``DifferentialMethylation`` or its results."""
+def volcano(results: BaseEstimator | AnnData | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Plot significance against the difference in level, with the calls marked.
+
+    Parameters
+    ----------
+    results : DifferentialMethylation, DataFrame or AnnData
+        A fitted estimator, its ``results_``, or what :func:`skmeth.annotate` made of it.
+    ax : matplotlib Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> from skmeth import DifferentialMethylation, datasets, plotting
+    >>> cpgs, _ = datasets.simulate_groups(500)
+    >>> plotting.volcano(DifferentialMethylation().fit(cpgs, cpgs.obs["group"])).get_xlabel()
+    'difference in level'
+    """
     table = results_table(results, "difference", "pvalue", "differs")
+    if keys.TESTED_REGION in table:  # a region is one point, however many sites repeat its results
+        table = table.drop_duplicates(keys.TESTED_REGION)
     height = -np.log10(np.maximum(table["pvalue"].to_numpy(), 1e-300))
     ax = canvas(ax, "difference in level", "-log10 p")
     return scatter_calls(ax, table["difference"].to_numpy(), height, table["differs"], "differs")

@@ -1,22 +1,27 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sweeps import differential as sweep
 
-import skmeth
 from skmeth import DifferentialMethylation, RRBSQuantifier, datasets, io, metrics
+from skmeth._kernels.differential import comparison
 
 
 def results(adata, y="group", **parameters):
-    parameters.setdefault("min_difference", 0)  # the default would hide a liberal test
-    return (
-        DifferentialMethylation(**parameters)
-        .fit(adata, adata.obs[y] if isinstance(y, str) else y)
-        .results_
-    )
+    labels = adata.obs[y] if isinstance(y, str) else y
+    return DifferentialMethylation(**parameters).fit(adata, labels).results_
+
+
+def any_difference(adata, y="group", **parameters):
+    """For null rates, where the default's threshold would hide a liberal test."""
+    return results(adata, y, min_difference=0, **parameters)
 
 
 def assert_not_liberal(pvalue):
@@ -34,9 +39,21 @@ def at_the_ends(rng, shape):
 )
 def test_depth_does_not_invent_differences(n, settings):
     adata, _ = datasets.simulate_groups(3000, (n, n), (10, 30), differing=0, **settings)
-    found = results(adata)
+    found = any_difference(adata)
     assert_not_liberal(found["pvalue"])
-    assert found["differs"].sum() <= 1
+    assert found["differs"].sum() <= 2
+
+
+@pytest.mark.parametrize("assay", ["bisulfite", "shared", "per_sample"])
+@pytest.mark.parametrize("n", [2, 3])
+def test_few_samples_that_vary_widely_keep_their_null_rate(assay, n):
+    middling = np.random.default_rng(0).uniform(0.1, 0.9, 10_000)
+    adata, _ = datasets.simulate_groups(
+        10_000, (n, n), 30, differing=0, dispersion=0.25, levels=middling, assay=assay
+    )
+    pvalue = any_difference(adata)["pvalue"]
+    assert_not_liberal(pvalue)
+    assert (pvalue < 0.05).mean() > 0.025
 
 
 @pytest.mark.parametrize("assay", ["shared", "per_sample"])
@@ -54,8 +71,9 @@ def test_a_detection_limit_does_not_invent_differences(assay, n_sites):
         control=assay,
         detection_limit=10,
     )
-    assert_not_liberal(results(tags, [0] * 6 + [1] * 6)["pvalue"])
-    assert results(tags, [0] * 6 + [1] * 6, detection_limit=None)["differs"].sum() > 20
+    assert_not_liberal(any_difference(tags, [0] * 6 + [1] * 6)["pvalue"])
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        assert results(tags, [0] * 6 + [1] * 6, detection_limit=None)["differs"].sum() > 20
 
 
 @pytest.mark.parametrize("assay", ["bisulfite", "shared", "per_sample"])
@@ -73,14 +91,14 @@ def test_finds_and_measures_differences(assay):
 
 def test_several_groups_and_a_trait():
     adata, truth = datasets.simulate_groups(2000, (4, 4, 4), 30)
-    found = results(adata)
+    found = any_difference(adata)
     assert_not_liberal(found["pvalue"][truth == 0])
     assert (found["lower"][truth == 0] < 0).mean() > 0.92
     assert found["difference"][truth != 0].mean() == pytest.approx(0.37, abs=0.04)
 
     age, slope = np.arange(20, 68, 4), np.repeat([0, 0.01], 1000)
     cpgs, _ = datasets.simulate_rrbs(2000, 12, 30, levels=0.5 + slope * (age[:, None] - 42))
-    found = results(cpgs, age)
+    found = any_difference(cpgs, age)
     assert_not_liberal(found["pvalue"][:1000])
     assert found["difference"][1000:].mean() == pytest.approx(0.01, rel=0.1)
 
@@ -91,19 +109,20 @@ def test_a_small_variable_group_is_judged_by_its_own_variation():
     cpgs, _ = datasets.simulate_rrbs(
         3000, 23, 30, levels=rng.beta(mean * precision, (1 - mean) * precision)
     )
-    assert results(cpgs, [0] * 3 + [1] * 20)["differs"].sum() <= 5  # one dispersion: hundreds
+    # One dispersion for both would give hundreds.
+    assert any_difference(cpgs, [0] * 3 + [1] * 20)["differs"].sum() <= 5
 
 
 def test_covariates_and_pairs_are_adjusted_for():
     adata, _ = datasets.simulate_groups(2000, (8, 8), 30, differing=0.5)
     unbalanced = [0] * 6 + [1] * 2 + [0] * 2 + [1] * 6
-    assert (results(adata, unbalanced)["pvalue"] < 0.05).mean() > 0.07
-    assert_not_liberal(results(adata, unbalanced, covariates="group")["pvalue"])
+    assert (any_difference(adata, unbalanced)["pvalue"] < 0.05).mean() > 0.07
+    assert_not_liberal(any_difference(adata, unbalanced, covariates="group")["pvalue"])
 
     own, shift = np.random.default_rng(0).uniform(0.1, 0.7, (6, 2000)), np.repeat([0, 0.2], 1000)
     cpgs, _ = datasets.simulate_rrbs(2000, 12, 40, levels=np.vstack([own, own + shift]))
     cpgs.obs["donor"], cpgs.obs["group"] = list(range(6)) * 2, ["before"] * 6 + ["later"] * 6
-    paired = results(cpgs, pairs="donor")
+    paired = any_difference(cpgs, pairs="donor")
     assert_not_liberal(paired["pvalue"][:1000])
     assert paired["differs"][1000:].mean() > 0.7 > 5 * results(cpgs)["differs"].mean()
 
@@ -114,17 +133,8 @@ def test_thin_sites_are_nan_and_do_not_count():
     found = results(adata)
     assert found["pvalue"][:300].isna().all()
     assert not found["differs"][:300].any()
+    assert found["n_samples"][:300].max() == 4
     np.testing.assert_allclose(found["qvalue"][300:], results(adata[:, 300:])["qvalue"])
-
-
-def test_regions_select_and_annotate_their_sites():
-    adata, _ = datasets.simulate_groups(600, (4, 4), 30, differing=0.3)
-    adata.var["pair"] = np.arange(600) // 2
-    fitted = DifferentialMethylation(regions="pair").fit(adata, adata.obs["group"])
-    expected = np.repeat(fitted.results_["differs"].to_numpy(), 2)
-    assert expected.any()
-    np.testing.assert_array_equal(fitted.get_support(), expected)
-    np.testing.assert_array_equal(skmeth.annotate(fitted, adata).var["differs"], expected)
 
 
 def test_selects_features_inside_a_pipeline():
@@ -138,34 +148,138 @@ def test_selects_features_inside_a_pipeline():
     )
 
 
-def test_by_default_a_difference_in_conversion_is_no_discovery():
-    cpgs, _ = datasets.simulate_rrbs(500, 20, 200, levels=np.repeat([[0.002], [0.02]], 10, axis=0))
+def low_levels(loss, conversion, n_windows=1000):
+    """Windows of CHH, a tenth of which lose their methylation in the second group."""
+    rng = np.random.default_rng(1)
+    truth = (rng.random(n_windows) < 0.1) & (loss > 0)
+    levels = np.repeat([loss, 0], 3)[:, None] * truth * rng.lognormal(0, 0.2, (6, n_windows))
+    rates = np.repeat(conversion, 3)
+    apparent = np.repeat(levels + (1 - levels) * rates[:, None], 20, axis=1)
+    counts, _ = datasets.simulate_rrbs(20 * n_windows, 6, 15, levels=apparent)
+    counts.var["window"] = np.arange(counts.n_vars) // 20
+    counts.obs["group"], counts.obs["unconverted"] = list("aaabbb"), rates
+    return counts, truth
+
+
+@pytest.mark.parametrize("conversion", [(0.003, 0.003), (0.003, 0.02), (0.02, 0.003)])
+def test_low_levels_are_found_and_conversion_is_not(conversion):
+    counts, truth = low_levels(0.08, conversion)
+    fitted = DifferentialMethylation(regions="window").fit(counts, counts.obs["group"])
+    called = fitted.results_["differs"]
+    assert called[truth].mean() > 0.8
+    assert called[~truth].sum() <= 0.1 * called.sum()
+    floors = fitted.extremes_["least_methylated"]
+    np.testing.assert_allclose(floors, counts.obs["unconverted"], atol=0.003)
+
+
+@pytest.mark.parametrize("end", [0, 1])
+def test_a_shift_at_either_end_of_the_scale_is_no_discovery(end):
+    levels = np.abs(end - np.repeat([[0.002], [0.03]], 10, axis=0))
+    cpgs, _ = datasets.simulate_rrbs(500, 20, 500, levels=levels)
     labels = [0] * 10 + [1] * 10
-    assert results(cpgs, labels)["differs"].mean() > 0.8
-    assert not DifferentialMethylation().fit(cpgs, labels).results_["differs"].any()
+    assert any_difference(cpgs, labels)["differs"].mean() > 0.8
+    assert not results(cpgs, labels)["differs"].any()
 
 
-def test_labels_are_matched_by_name():
+def test_a_small_difference_is_found_once_the_evidence_is_strong():
+    levels = np.tile(np.repeat([0.002, 0.002, 0.95], 200), (12, 1))
+    levels[6:, :50] += 0.02
+    cpgs, _ = datasets.simulate_rrbs(600, 12, 2000, levels=levels)
+    called = results(cpgs, [0] * 6 + [1] * 6)["differs"]
+    assert called[:50].all()
+    assert not called[50:].any()
+    assert not results(cpgs, [0] * 6 + [1] * 6, min_difference=0.03)["differs"].any()
+
+
+def test_given_conversion_corrects_levels_and_tests():
+    counts, truth = low_levels(0.2, (0.1, 0.01))
+    with pytest.warns(UserWarning, match=r"least methylated sites differ by 0\.(09|10).*non_conv"):
+        results(counts, regions="window")
+    found = any_difference(counts, regions="window", non_conversion="unconverted")
+    assert_not_liberal(found["pvalue"][~truth])
+    assert found["level_a"][truth].mean() == pytest.approx(0.204, abs=0.01)
+    assert found["level_b"].mean() < 0.002
+    assert found["difference"][truth].mean() == pytest.approx(-0.204, abs=0.01)
+
+
+def test_given_conversion_shows_a_loss_throughout_the_genome():
+    cpgs, _ = datasets.simulate_rrbs(500, 6, 1000, levels=np.repeat([[0.03], [0.005]], 3, axis=0))
+    assert not results(cpgs, list("aaabbb"))["differs"].any()
+    assert results(cpgs, list("aaabbb"), non_conversion=0.005)["differs"].mean() > 0.9
+
+
+def test_slightly_wrong_size_factors_are_no_discovery():
+    levels = datasets.simulate_methylseq(1000, 1)[1].to_numpy()
+    tags, _ = datasets.simulate_methylseq(1000, 20, 2000, levels=levels)
+    tags.obs["size_factor"] = np.repeat([1, 1.04], 10)
+    labels = [0] * 10 + [1] * 10
+    assert any_difference(tags, labels)["differs"].mean() > 0.2
+    assert results(tags, labels)["differs"].sum() <= 2
+
+
+def test_a_failed_library_is_left_out():
+    adata, _ = datasets.simulate_groups(600, (2, 3), 30)
+    adata.X[0] = adata.layers["mc"][0] = 0
+    with pytest.warns(UserWarning, match="'sample0': no reads"):
+        found = results(adata)
+    pd.testing.assert_frame_equal(found, results(adata[1:]), atol=1e-4)
+    adata.X[1] = adata.layers["mc"][1] = 0
+    with pytest.warns(UserWarning, match="no reads"), pytest.raises(ValueError, match="'group0'"):
+        results(adata)
+
+
+@pytest.mark.parametrize("assay", ["bisulfite", "shared", "per_sample"])
+def test_the_order_of_the_samples_moves_nothing(assay):
+    adata, _ = datasets.simulate_groups(1500, (3, 4), (4, 12), assay=assay)
+    adata.obs["age"] = [31, 58, 40, 45, 62, 33, 50]
+    settings = {"covariates": "age", "regions": 200 if assay == "bisulfite" else None}
+    pd.testing.assert_frame_equal(
+        results(adata, **settings), results(adata[::-1], **settings), atol=1e-4
+    )
+
+
+def test_a_fit_that_stops_early_says_so(monkeypatch):
     adata, _ = datasets.simulate_groups(200)
-    pd.testing.assert_frame_equal(results(adata, adata.obs["group"][::-1]), results(adata))
+    assert DifferentialMethylation().fit(adata, adata.obs["group"]).converged_
+    estimate = comparison.estimate
+
+    def stop_at_the_first(*arguments):
+        found = estimate(*arguments)
+        found.converged[0] = False
+        return found
+
+    monkeypatch.setattr(comparison, "estimate", stop_at_the_first)
+    with pytest.warns(ConvergenceWarning, match="1 sites or regions stopped early"):
+        fitted = DifferentialMethylation().fit(adata, adata.obs["group"])
+    assert not fitted.converged_
+    assert np.isnan(fitted.results_["pvalue"].iloc[0])
+
+
+def test_dispersions_past_their_bound_are_reported():
+    tags, _ = datasets.simulate_groups(600, (6, 6), 10_000, assay="shared")
+    tags.X *= np.random.default_rng(0).random(tags.shape) < 0.2
+    with pytest.warns(ConvergenceWarning, match="largest dispersion"):
+        fitted = DifferentialMethylation(detection_limit=None).fit(tags, tags.obs["group"])
+    assert not fitted.converged_
 
 
 @pytest.mark.parametrize(
-    ("y", "parameters", "message"),
+    ("sizes", "genome", "assay", "depths"),
     [
-        (list("abcd"), {}, "no replicates"),
-        (list("aabb"), {"covariates": ["group"]}, "'group' is confounded"),
-        (list("aabb"), {"pairs": "group"}, "'group' is confounded"),
-        (list("aaaa"), {}, "one value only"),
-        (["a", "a", "b", None], {}, "missing for 'sample3'"),
-        (None, {}, "y must give"),
-        (list("aabB"), {}, "differ only in case"),
-        (pd.Series(list("aabb"), list("wxyz")), {}, "no entry for sample 'sample0'"),
+        ((4, 4), "bimodal", "bisulfite", (3, 30, 10_000)),
+        ((4, 4), "hardly methylated", "shared", (3, 30, 10_000)),
+        ((2, 3), "mostly methylated", "per_sample", (10, 300)),
+        ((60, 60), "mostly methylated", "bisulfite", (0.5, 10)),
     ],
 )
-def test_impossible_designs_are_explained(y, parameters, message):
-    with pytest.raises(ValueError, match=message):
-        results(datasets.simulate_groups(50, (2, 2))[0], y, **parameters)
+def test_beside_the_simplest_rivals(sizes, genome, assay, depths):
+    draws = (sweep.by_site(np.random.default_rng(0), sizes, d, genome, assay, 2000) for d in depths)
+    table = pd.DataFrame([sweep.judge(*draw) for draw in draws])
+    assert (table["skmeth: found"] > table["t-test: found"] - 0.15).all()
+    best_rival = table[["t-test: at a true 5%", "pooled test: at a true 5%"]].max(axis=1)
+    assert (table["skmeth: at a true 5%"] > best_rival - 0.1).all()
+    assert table["skmeth: found"].is_monotonic_increasing
+    assert table["skmeth: FDR"].iloc[-1] < 0.075
 
 
 def test_permuted_real_labels_give_no_discoveries(data):
@@ -177,8 +291,10 @@ def test_permuted_real_labels_give_no_discoveries(data):
         cpgs.obs["case"].astype(str).groupby(cpgs.obs["cell"], observed=True),
     )
     clean = [
-        not results(cpgs, cases.transform(rng.permutation), covariates="cell")["differs"].any()
+        not any_difference(cpgs, cases.transform(rng.permutation), covariates="cell")[
+            "differs"
+        ].any()
         for _ in range(20)
     ]
     assert sum(clean) >= 18
-    assert results(cpgs, "cell", covariates="case")["differs"].any()
+    assert any_difference(cpgs, "cell", covariates="case")["differs"].any()

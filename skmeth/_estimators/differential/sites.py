@@ -1,32 +1,36 @@
 """Compare groups on counts."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from sklearn.utils import Tags
 
-from skmeth._assays.libraries import require_reads, survey
-from skmeth._assays.tags import Anchors, SizeFactor, measure_libraries
-from skmeth._blocks.tasks import join_columns
+from skmeth._assays.tags import Anchors, SizeFactor
+from skmeth._assays.trials import Assay, AssaySettings, find_assay_counts, read_assay
 from skmeth._estimators.base import FdrSelector, fitting
-from skmeth._estimators.differential.blocks import BlockTest
-from skmeth._estimators.differential.design import design_matrix, read_trait
-from skmeth._estimators.regions import find_regions
-from skmeth._kernels.differential.glm import Design
+from skmeth._estimators.differential.blocks import UNSETTLED, BlockTest
+from skmeth._estimators.differential.labels import AUTO, KINDS, Labels, Trait, read_trait
+from skmeth._estimators.differential.terms import Covariates, model_matrix
+from skmeth._estimators.regions import RegionsLike, find_regions
+from skmeth._kernels.differential.allowance import Ends, unexplained_floor
+from skmeth._kernels.differential.comparison import Background, Question, Scale, learn_background
+from skmeth._kernels.differential.glm import Regression
 from skmeth._kernels.fdr import benjamini_hochberg
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
-from skmeth._layout.finding import find_counts
 from skmeth._layout.outputs import add_site_results
+from skmeth._layout.regions import Regions
+from skmeth._layout.sites import find_coordinates
 from skmeth._parameters import check_between, check_option, check_whole
-from skmeth._warnings import warn_about_samples
+from skmeth._warnings import report_convergence, warn
 
-_LEARNING_SITES = 20_000
+_LEARNING_SITES = 20_000  # over 1,500 for the prior of each stratum
+_PLACE = [keys.CHROM, keys.START, keys.END]
 
 
 class DifferentialMethylation(FdrSelector):
@@ -38,20 +42,30 @@ class DifferentialMethylation(FdrSelector):
     Parameters
     ----------
     fdr : float, default=0.05
-    covariates : str or list of str, optional
-        ``obs`` columns to adjust for: numbers as linear terms, all else as factors.
-    regions : str or DataFrame, optional
+        The false discovery rate of the calls. A new one needs no new fit.
+    covariates : str, list of str or dict, optional
+        ``obs`` columns to adjust for: labels as factors, and numbers as linear terms. Whole
+        numbers that repeat could be either, so a dict must say which, in the words of ``trait``:
+        ``{"batch": "groups", "age": "continuous"}``.
+    regions : str, path, int or DataFrame, optional
         As in :class:`RRBSQuantifier` for bisulfite counts, and :class:`TPEQuantifier` for tags.
+        Within a region, each site is compared with itself.
     pairs : str, optional
         An ``obs`` column that is the same for paired samples.
+    reference : label, optional
+        The group that differences are taken from, such as ``"control"``.
     trait : {"auto", "groups", "continuous"}, default="auto"
-        How to read ``y``. ``"auto"`` takes labels, two values, and up to ten repeated integers
-        as groups, and other numbers as continuous.
-    min_difference : float, default=0.03
-        Test whether the difference exceeds this (for a trait, over one SD of it). Smaller ones
-        arise from conversion efficiency and size factors alone. 0 tests for any difference.
+        How to read ``y``. ``"auto"`` takes labels, two values, and up to ten whole numbers that
+        repeat as groups, refuses more than ten such, and takes other numbers as continuous.
+    min_difference : float or "auto", default="auto"
+        Test whether the difference exceeds this (for a trait, over one SD of it). ``"auto"`` is
+        what the libraries alone can make at each level, by their conversion or size factors.
+        0 tests for any difference.
     min_samples : int, default=2
         A site is tested if each group has this many samples covered, or all that it has.
+    non_conversion : float, str or mapping, optional
+        The share of unmethylated cytosines that read as methylated: one number, an ``obs``
+        column, or a mapping from sample names. Levels and tests are then corrected for it.
     size_factor, anchors, detection_limit, max_gap
         For tag counts, as in :class:`TPEQuantifier`.
     layer, mc_layer, control, chrom_key, pos_key : str
@@ -64,17 +78,33 @@ class DifferentialMethylation(FdrSelector):
     Attributes
     ----------
     results_ : DataFrame with one row per site or region
-        The ``difference`` in level with its 95% interval (``lower``, ``upper``), ``pvalue``,
-        ``qvalue``, the call ``differs``, each group's level, the ``dispersion`` (of the most
-        variable group) and the covered
-        ``n_samples``. The difference is the second group less the first; of more groups, the
-        highest less the lowest; of a trait, per unit. NaN where too few samples are covered.
+        ``chrom``, ``start`` and ``end`` where they are known; the ``difference`` in level with its
+        95% interval (``lower``, ``upper``); ``pvalue``, ``qvalue`` and the call ``differs``; each
+        group's level; the ``dispersion`` of the most variable group; and the covered
+        ``n_samples``. The difference is the second group less the first, or less the reference.
+        Of more groups, it is the farthest from the reference, or else the highest less the
+        lowest. Of a trait, it is per unit. NaN where too few samples are covered.
+    extremes_ : DataFrame with one row per sample
+        Its level where the other samples are ``least_methylated`` and ``most_methylated``. Where
+        the groups differ in these, ``min_difference="auto"`` allows for it.
+    converged_ : bool
+        False, with a warning, if a fit stopped early or dispersions passed their bound.
+    sites_ : Index
+        The names of the sites at fit.
+
+    References
+    ----------
+    Williams (1982), Applied Statistics 31:144-148: the overdispersed binomial regression.
+
+    Cox and Reid (1987), J. R. Statist. Soc. B 49:1-39: the likelihood of a dispersion.
+
+    Smyth (2004), Stat. Appl. Genet. Mol. Biol. 3:3: tests that share dispersions across sites.
 
     Examples
     --------
     >>> from skmeth import DifferentialMethylation, datasets
     >>> cpgs, truth = datasets.simulate_groups(2000, n_samples=(4, 4))
-    >>> test = DifferentialMethylation().fit(cpgs, cpgs.obs["group"])
+    >>> test = DifferentialMethylation(reference="group0").fit(cpgs, cpgs.obs["group"])
     >>> bool((truth[test.results_["differs"]] != 0).mean() > 0.9)
     True
     """
@@ -84,13 +114,15 @@ class DifferentialMethylation(FdrSelector):
     def __init__(
         self,
         fdr: float = 0.05,
-        covariates: str | Sequence[str] | None = None,
-        regions: str | pd.DataFrame | None = None,
+        covariates: Covariates = None,
+        regions: RegionsLike = None,
         *,
         pairs: str | None = None,
+        reference: Hashable = None,
         trait: str = "auto",
-        min_difference: float = 0.03,
+        min_difference: float | str = "auto",
         min_samples: int = 2,
+        non_conversion: float | str | Mapping[str, float] | None = None,
         size_factor: SizeFactor = None,
         anchors: Anchors = None,
         detection_limit: int | str | None = "auto",
@@ -107,9 +139,11 @@ class DifferentialMethylation(FdrSelector):
         self.covariates = covariates
         self.regions = regions
         self.pairs = pairs
+        self.reference = reference
         self.trait = trait
         self.min_difference = min_difference
         self.min_samples = min_samples
+        self.non_conversion = non_conversion
         self.size_factor = size_factor
         self.anchors = anchors
         self.detection_limit = detection_limit
@@ -123,91 +157,155 @@ class DifferentialMethylation(FdrSelector):
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: AnnData, y: Any = None) -> Self:
-        """Test every site or region against ``y``: a group or a number for each sample."""
+    def fit(self, X: AnnData, y: Labels | None = None) -> Self:
+        """Test every site or region against ``y``.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_sites)
+            Bisulfite or tag counts.
+        y : array-like, Series or mapping
+            A group or a number for each sample. It is matched by name if its index or its keys
+            name the samples, and else taken in their order.
+
+        Returns
+        -------
+        self
+        """
         check_between("fdr", self.fdr, 0, 1)
-        check_option("trait", self.trait, ("auto", "groups", "continuous"))
-        check_between("min_difference", self.min_difference, 0, 1, closed=True)
+        check_option("trait", self.trait, KINDS)
         check_whole("min_samples", self.min_samples, 1)
+        if self.min_difference != AUTO:
+            check_between("min_difference", self.min_difference, 0, 1, closed=True)
         counts = self._counts(X)
-        trait = read_trait(X, y, self.trait)
-        matrix = design_matrix(X, trait, self.covariates, self.pairs)
-        found = survey(counts)
-        require_reads(counts, found)
+        trait = read_trait(y, counts.samples, self.trait, self.reference)
+        matrix = model_matrix(X, trait, self.covariates, self.pairs)
+        assay, regions = self._read_assay(X, counts)
+        test = BlockTest(assay, self._question(trait, matrix, assay), trait.groups, trait.unit)
 
-        tags = keys.MSPI in counts.matrices
-        max_gap = self.max_gap if tags else None
-        regions = find_regions(X, self.regions, self.chrom_key, self.pos_key, max_gap)
-        factors, limit = np.ones(X.n_obs), 1
-        if tags:
-            regions, factors, _, limit = measure_libraries(
-                X,
-                counts,
-                found,
-                regions,
-                size_factor=self.size_factor,
-                anchors=self.anchors,
-                detection_limit=self.detection_limit,
-                random_state=self.random_state,
-            )
-        else:
-            warn_about_samples(counts.samples[found.failed()], "no reads, so left out as failed.")
-        offset, binomial = np.nan_to_num(np.log(factors)), not counts.has_shared_control
-        design = Design(
-            matrix,
-            trait.columns.shape[1],
-            trait.scenarios.copy(),
-            offset,
-            np.ones(X.n_obs),
-            binomial,
-            tags,
-        )
-        test = BlockTest(
-            design, trait, ~np.isnan(factors), limit, self.min_samples, self.min_difference
-        )
-
-        chosen = regions.select(subsample(len(regions), _LEARNING_SITES, self.random_state))
-        members, offsets = chosen.explicit()
-        test, prior = test.learn(counts.take(members), offsets)
-        table = join_columns(counts.map_tasks(partial(test.run, prior), regions.tasks(counts)))
-        if np.isnan(table["pvalue"]).all():
+        background = self._learn(test, counts, regions)
+        columns = test.run(counts, regions, background)
+        n_unsettled = int(columns.pop(UNSETTLED).sum())
+        if np.isnan(columns["pvalue"]).all():
             raise ValueError(
                 f"No sites are left to test: none has {self.min_samples} covered samples in each "
-                "group. Lower min_samples, or pool sites with regions=."
+                "group, and one to spare. Lower min_samples, or pool sites with regions=."
             )
-        self._results = pd.DataFrame(table, regions.names, copy=False)
-        self._results.insert(4, "qvalue", benjamini_hochberg(table["pvalue"]))
-        self._results.insert(5, "differs", self._results["qvalue"] <= self.fdr)
+        self._results = self._table(X, regions, columns)
         self._regions = regions
+        self.extremes_ = _extremes(background.ends, assay.scale, counts.samples)
         self._remember_sites(counts)
+        problems = _problems(background, assay, n_unsettled)
+        self.converged_ = report_convergence(type(self).__name__, problems)
         return self
 
     def _counts(self, X: AnnData) -> Counts:
-        optional = {keys.MC: self.mc_layer, keys.MSPI: self.control}
-        counts = find_counts(X, self.layer, optional=optional, n_jobs=self.n_jobs)
-        if len(counts.matrices) != 2:
+        return find_assay_counts(
+            X, self.layer, mc_layer=self.mc_layer, control=self.control, n_jobs=self.n_jobs
+        )
+
+    def _read_assay(self, X: AnnData, counts: Counts) -> tuple[Assay, Regions]:
+        settings = AssaySettings(
+            non_conversion=self.non_conversion,
+            size_factor=self.size_factor,
+            anchors=self.anchors,
+            detection_limit=self.detection_limit,
+            max_gap=self.max_gap,
+            random_state=self.random_state,
+        )
+        find = partial(find_regions, X, self.regions, self.chrom_key, self.pos_key)
+        return read_assay(X, counts, find, settings)
+
+    def _question(self, trait: Trait, matrix: np.ndarray, assay: Assay) -> Question:
+        sizes = np.bincount(trait.sides[assay.usable], minlength=len(trait.scenarios))
+        if trait.groups is not None and not sizes.all():
             raise ValueError(
-                f"Expected either methylated reads in layers['{self.mc_layer}'], or MspI tags in "
-                f"layers or var['{self.control}']. Give counts, not levels, of one of these kinds."
+                f"No library of the group {trait.groups[sizes.argmin()]!r} can be used, so there "
+                "is nothing to compare it by. Check its counts, or drop its samples."
             )
-        return counts
+        grouped = trait.groups is not None
+        model = Regression(
+            matrix=np.ascontiguousarray(matrix),
+            scenarios=trait.scenarios,
+            spread=np.ones(len(matrix)),
+            binomial=assay.binomial,
+            proportion=assay.proportion,
+        )
+        return Question(
+            model=model,
+            scale=assay.scale,
+            grouped=grouped,
+            sides=trait.sides,
+            least_covered=np.minimum(sizes, self.min_samples if grouped else 0),
+            from_first=len(sizes) == 2 or self.reference is not None,
+            min_difference=None if self.min_difference == AUTO else float(self.min_difference),
+        )
+
+    def _learn(self, test: BlockTest, counts: Counts, regions: Regions) -> Background:
+        chosen = regions.select(subsample(len(regions), _LEARNING_SITES, self.random_state))
+        data = test.gather(counts, chosen)
+        background = learn_background(data, test.question)
+        gap = unexplained_floor(background.ends, background.bias, len(data.events))
+        if gap and test.assay.proportion and self.min_difference == AUTO:
+            warn(
+                f"Even the least methylated sites differ by {gap:.2f} with y, which is taken as "
+                "biology. If some libraries converted that badly, give their rates as "
+                "non_conversion=; if not, non_conversion=0 ends this warning."
+            )
+        return background
+
+    def _table(self, X: AnnData, regions: Regions, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+        table = pd.DataFrame(columns, regions.names, copy=False)
+        qvalue = benjamini_hochberg(columns["pvalue"])
+        after_pvalue = list(columns).index("pvalue") + 1
+        table.insert(after_pvalue, "qvalue", qvalue)
+        table.insert(after_pvalue + 1, "differs", qvalue <= self.fdr)
+        coordinates = find_coordinates(X, self.chrom_key, self.pos_key)
+        if coordinates is not None:
+            extent = regions.extent(coordinates)
+            for position, key in enumerate(_PLACE):
+                table.insert(position, key, extent[key].array)
+        return table
 
     def _support(self) -> np.ndarray:
         return self._regions.sites_of(self.results_["differs"].to_numpy(), len(self.sites_))
 
     def _annotate(self, X: AnnData) -> AnnData:
+        results = self.results_
+        members, bounds = self._regions.explicit()
         if self._regions.members is None:
-            return add_site_results(X, self.results_)
+            return add_site_results(X, results.drop(columns=_PLACE, errors="ignore"))
         # A site in several regions is reported with the most significant.
-        members, offsets = self._regions.explicit()
-        rows = self.results_.iloc[np.repeat(np.arange(len(self.results_)), np.diff(offsets))]
-        rows = (
-            rows.rename_axis("tested_region").reset_index().set_axis(members).sort_values("pvalue")
-        )
-        rows = rows[~rows.index.duplicated()]
-        return add_site_results(X, rows.set_axis(self.sites_[rows.index]))
+        region = np.repeat(np.arange(len(results)), np.diff(bounds))
+        best_first = np.argsort(results["pvalue"].to_numpy()[region], kind="stable")
+        sites, best = np.unique(members[best_first], return_index=True)
+        rows = results.iloc[region[best_first[best]]].drop(columns=keys.CHROM, errors="ignore")
+        rows = rows.rename(columns={keys.START: keys.REGION_START, keys.END: keys.REGION_END})
+        rows.insert(0, keys.TESTED_REGION, rows.index)
+        return add_site_results(X, rows.set_axis(self.sites_[sites]))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def _extremes(ends: Ends, scale: Scale, samples: pd.Index) -> pd.DataFrame:
+    least, most = (ends.floor, ends.ceiling) if scale.span > 0 else (ends.ceiling, ends.floor)
+    levels = {"least_methylated": scale.level(least), "most_methylated": scale.level(most)}
+    return pd.DataFrame(levels, samples)
+
+
+def _problems(background: Background, assay: Assay, n_unsettled: int) -> list[str]:
+    problems = []
+    if n_unsettled:
+        problems.append(f"The fits of {n_unsettled} sites or regions stopped early, and are NaN.")
+    if not background.prior.converged:
+        problems.append("The prior on dispersions stopped early, so p-values may be off.")
+    # A binomial at the bound is all or none, which is a model in its own right.
+    if background.prior.is_past_bound and not assay.binomial:
+        problems.append(
+            "Replicates differ more than the largest dispersion allows, so p-values are too "
+            "small. Check the labels, and drop sites that many libraries lack altogether."
+        )
+    return problems

@@ -1,7 +1,6 @@
-"""Overdispersed regression of one site's counts.
+"""Overdispersed regression of one site's counts, (D2) to (D4) in docs/methods/differential.md.
 
-Binomial: y of n reads, a logit link, and variance n p (1 - p) (1 + n phi) / (1 + phi).
-Otherwise: a log link and variance mean + phi mean**2. Either way a cell with n = 0 is absent.
+Vectors run over the m samples or the p columns. A cell without trials is absent.
 """
 
 from math import lgamma
@@ -11,25 +10,55 @@ import numpy as np
 
 from skmeth._kernels.numerics import compiled
 
-_RIDGE = 1e-9
+_RIDGE = 1e-9  # keeps a column that no covered sample determines from dividing by zero
+MAX_LINK = 30.0  # beyond this a mean is 0 or 1 to 13 digits
+_MAX_STEP = 2.0  # on the link's scale; a longer one would overshoot where the link is flat
+_MAX_STEPS = 100
+_MIN_GAIN = 1e-4  # of a step, in deviance: the estimate is then within 0.01 standard errors
 _MAX_FACTORS = 60  # so many cannot take a product from 1e100 past the range of a float
 
 
-class Design(NamedTuple):
-    matrix: np.ndarray  # samples x columns, the tested columns last
-    n_tested: int
-    scenarios: np.ndarray  # values of the tested columns at which levels are reported
-    offset: np.ndarray  # log size factors of tag libraries, else 0
+class Trials(NamedTuple):
+    """What the regression sees of any assay: three matrices of sites x samples, and two vectors."""
+
+    events: np.ndarray
+    trials: np.ndarray  # 1 for an observed cell of a negative binomial
+    offset: np.ndarray  # on the link's scale
+    control: np.ndarray  # the count that all of a site's offsets rest on; infinite if there is none
+    absorbed: np.ndarray  # the share of a site's variance that fitting its offsets took up
+
+    @classmethod
+    def of(cls, events: np.ndarray, trials: np.ndarray, offset: np.ndarray) -> "Trials":
+        """From matrices of samples x sites, as in a block, whose offsets are exact."""
+        matrices = (np.array(each.T, float, order="C") for each in (events, trials, offset))
+        events, trials, offset = matrices
+        return cls(events, trials, offset, np.full(len(events), np.inf), np.zeros(len(events)))
+
+    def take(self, sites: np.ndarray) -> "Trials":
+        """The sites in a mask."""
+        return self if sites.all() else Trials(*(each[sites] for each in self))
+
+
+class Regression(NamedTuple):
+    """What all sites' regressions share."""
+
+    matrix: np.ndarray  # samples x columns: the intercept first, the tested columns last
+    scenarios: np.ndarray  # scenarios x tested columns: where rates are reported
     spread: np.ndarray  # each sample's dispersion, as a share of the site's
-    binomial: bool
-    tags: bool
+    binomial: bool  # else negative binomial
+    proportion: bool  # a rate is expit of the linear predictor; else its exponential
+
+    @property
+    def n_tested(self) -> int:
+        return self.scenarios.shape[1]
 
 
 class Fit(NamedTuple):
     """Room for one site's fit, reused from site to site."""
 
-    y: np.ndarray
-    n: np.ndarray  # trials, discounted for overdispersion
+    events: np.ndarray  # these and the trials are discounted for overdispersion
+    trials: np.ndarray
+    offset: np.ndarray
     beta: np.ndarray
     mean: np.ndarray  # per trial
     weight: np.ndarray
@@ -39,21 +68,40 @@ class Fit(NamedTuple):
 
 
 @compiled
-def new_fit(design: Design) -> Fit:
-    m, p = design.matrix.shape
-    e = np.empty
-    return Fit(e(m), e(m), np.zeros(p), e(m), e(m), e(m), e(p), e((p, p)))
+def new_fit(model: Regression) -> Fit:
+    """Room for (D4): six vectors of m, two of p, and a matrix of p x p."""
+    m, p = model.matrix.shape
+    cells = np.zeros((6, m))
+    return Fit(
+        events=cells[0],
+        trials=cells[1],
+        offset=cells[2],
+        beta=np.zeros(p),
+        mean=cells[3],
+        weight=cells[4],
+        residual=cells[5],
+        step=np.zeros(p),
+        factor=np.zeros((p, p)),
+    )
 
 
 @compiled
-def discount(n: float, phi: float) -> float:
-    """What one of n overdispersed trials is worth."""
-    return (1 + phi) / (1 + n * phi)
+def discount(trials: float, phi: float) -> float:
+    """What one of so many overdispersed trials is worth, from (D2)."""
+    return (1 + phi) / (1 + trials * phi)
+
+
+@compiled
+def cell_weight(binomial: bool, trials: float, mean: float, phi: float) -> float:
+    """A cell's information on its linear predictor: w of (D4), from undiscounted trials."""
+    if binomial:
+        return trials * discount(trials, phi) * mean * (1 - mean)
+    return trials * mean / (1 + phi * mean)
 
 
 @compiled
 def factorise(matrix: np.ndarray, weight: np.ndarray, p: int, factor: np.ndarray) -> None:
-    """The Cholesky factor of X'WX, for the first p columns."""
+    """Write the Cholesky factor of X'WX in (D4), for the first p columns, to ``factor`` (p, p)."""
     factor.fill(0.0)
     for j in range(len(matrix)):
         for a in range(p):
@@ -71,7 +119,7 @@ def factorise(matrix: np.ndarray, weight: np.ndarray, p: int, factor: np.ndarray
 
 @compiled
 def whiten(factor: np.ndarray, p: int, vector: np.ndarray) -> float:
-    """Solve L x = vector in place, and return x'x = vector' (X'WX)^-1 vector."""
+    """Solve L x = ``vector`` (p,) in place. Returns vector' (X'WX)^-1 vector, as in (D13)."""
     norm = 0.0
     for a in range(p):
         for k in range(a):
@@ -82,54 +130,58 @@ def whiten(factor: np.ndarray, p: int, vector: np.ndarray) -> float:
 
 
 @compiled
-def _evaluate(design: Design, p: int, phi: float, fit: Fit) -> None:
-    for j in range(len(fit.y)):
-        eta = design.offset[j]
+def _evaluate(model: Regression, p: int, phi: float, fit: Fit) -> None:
+    for j in range(len(fit.events)):
+        eta = fit.offset[j]
         for a in range(p):
-            eta += design.matrix[j, a] * fit.beta[a]
-        odds = np.exp(min(max(eta, -30.0), 30.0))
-        if design.binomial:
+            eta += model.matrix[j, a] * fit.beta[a]
+        odds = np.exp(min(max(eta, -MAX_LINK), MAX_LINK))
+        if model.binomial:
             fit.mean[j] = odds / (1 + odds)
-            fit.weight[j] = fit.n[j] * fit.mean[j] / (1 + odds)
-            fit.residual[j] = fit.y[j] - fit.n[j] * fit.mean[j]
+            fit.weight[j] = fit.trials[j] * fit.mean[j] / (1 + odds)
+            fit.residual[j] = fit.events[j] - fit.trials[j] * fit.mean[j]
         else:
+            worth = fit.trials[j] / (1 + phi * model.spread[j] * odds)
             fit.mean[j] = odds
-            worth = fit.n[j] / (1 + phi * design.spread[j] * odds)
-            fit.weight[j], fit.residual[j] = worth * odds, worth * (fit.y[j] - odds)
+            fit.weight[j] = worth * odds
+            fit.residual[j] = worth * (fit.events[j] - odds)
 
 
 @compiled
-def solve(design: Design, p: int, phi: float, fit: Fit) -> None:
-    """Fisher scoring on the first p columns, from ``fit.beta``."""
-    for _ in range(50):
-        _evaluate(design, p, phi, fit)
-        factorise(design.matrix, fit.weight, p, fit.factor)
+def solve(model: Regression, p: int, phi: float, fit: Fit) -> bool:
+    """Fisher scoring (D4) on the first p columns of ``fit.beta`` (p,). Says if it converged."""
+    for _ in range(_MAX_STEPS):
+        _evaluate(model, p, phi, fit)
+        factorise(model.matrix, fit.weight, p, fit.factor)
         for a in range(p):
             fit.step[a] = 0.0
-            for j in range(len(fit.y)):
-                fit.step[a] += design.matrix[j, a] * fit.residual[j]
-        if whiten(fit.factor, p, fit.step) < 1e-4:
-            return
-        longest = 2.0  # a longer step would overshoot where the link is flat
+            for j in range(len(fit.events)):
+                fit.step[a] += model.matrix[j, a] * fit.residual[j]
+        if whiten(fit.factor, p, fit.step) < _MIN_GAIN:
+            return True
+        longest = _MAX_STEP
         for a in range(p - 1, -1, -1):
             for k in range(a + 1, p):
                 fit.step[a] -= fit.factor[k, a] * fit.step[k]
             fit.step[a] /= fit.factor[a, a]
             longest = max(longest, abs(fit.step[a]))
         for a in range(p):
-            fit.beta[a] += fit.step[a] * 2 / longest
+            fit.beta[a] += fit.step[a] * _MAX_STEP / longest
+    return False
 
 
 @compiled
-def quasi_log_likelihood(design: Design, phi: float, fit: Fit) -> float:
+def quasi_log_likelihood(model: Regression, phi: float, fit: Fit) -> float:
+    """Q of (D3), at the means ``fit.mean`` (m,)."""
     total = 0.0
-    for j in range(len(fit.y)):
-        y, n, mean = fit.y[j], fit.n[j], fit.mean[j]
-        if design.binomial:
-            total += y * np.log(mean) + (n - y) * np.log(1 - mean)
+    for j in range(len(fit.events)):
+        events, mean = fit.events[j], fit.mean[j]
+        if model.binomial:
+            total += events * np.log(mean) + (fit.trials[j] - events) * np.log(1 - mean)
         else:
-            own = phi * design.spread[j]
-            total += n * (y * np.log(mean) - (y + 1 / own) * np.log(1 + own * mean))
+            own = phi * model.spread[j]
+            decay = (events + 1 / own) * np.log(1 + own * mean)
+            total += fit.trials[j] * (events * np.log(mean) - decay)
     return total
 
 
@@ -141,12 +193,11 @@ def _add_log_rising(
 
     A few factors are cheaper than gamma functions; they wait in ``product`` for one logarithm.
     """
-    if count > _MAX_FACTORS:
+    if count > _MAX_FACTORS or count != int(count):
         for g in range(len(phi)):
             shape = base / phi[g]
-            out[g] += sign * (
-                lgamma(shape + count) - lgamma(shape + 1) + (count - 1) * np.log(phi[g])
-            )
+            rising = lgamma(shape + count) - lgamma(shape + 1) + (count - 1) * np.log(phi[g])
+            out[g] += sign * rising
         return
     for k in range(1, int(count)):
         for g in range(len(phi)):
@@ -159,25 +210,30 @@ def _add_log_rising(
 
 @compiled
 def add_log_likelihood(
-    design: Design,
-    y: np.ndarray,
-    n: np.ndarray,
+    model: Regression,
+    events: np.ndarray,
+    trials: np.ndarray,
     mean: np.ndarray,
     grid: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """The beta-binomial or negative binomial at ascending phi, up to terms that are free of it."""
-    above, below, phi = np.ones(len(grid)), np.ones(len(grid)), np.empty(len(grid))
-    for j in range(len(y)):
+    """Add the log-likelihood in (D5) to ``out`` (g,), up to terms that are free of phi.
+
+    ``events``, ``trials`` and ``mean`` are (m,), and ``grid`` (g,) holds ascending dispersions.
+    """
+    above = np.ones(len(grid))
+    below = np.ones(len(grid))
+    phi = np.empty(len(grid))
+    for j in range(len(events)):
         for g in range(len(grid)):
-            phi[g] = grid[g] * design.spread[j]
-        if design.binomial:
-            _add_log_rising(mean[j], y[j], 1.0, phi, above, out)
-            _add_log_rising(1 - mean[j], n[j] - y[j], 1.0, phi, above, out)
-            _add_log_rising(1.0, n[j], -1.0, phi, below, out)
-        elif n[j] > 0:
-            _add_log_rising(1.0, y[j], 1.0, phi, above, out)
+            phi[g] = grid[g] * model.spread[j]
+        if model.binomial:
+            _add_log_rising(mean[j], events[j], 1.0, phi, above, out)
+            _add_log_rising(1 - mean[j], trials[j] - events[j], 1.0, phi, above, out)
+            _add_log_rising(1.0, trials[j], -1.0, phi, below, out)
+        elif trials[j] > 0:
+            _add_log_rising(1.0, events[j], 1.0, phi, above, out)
             for g in range(len(phi)):
-                out[g] -= (y[j] + 1 / phi[g]) * np.log(1 + phi[g] * mean[j])
+                out[g] -= (events[j] + 1 / phi[g]) * np.log(1 + phi[g] * mean[j])
     for g in range(len(phi)):
         out[g] += np.log(above[g]) - np.log(below[g])

@@ -1,146 +1,264 @@
-"""The regression, run over sites. Counts are sites x samples here."""
+"""The regression, run over s sites of m samples. Equations are in docs/methods/differential.md."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from skmeth._kernels.differential import glm
-from skmeth._kernels.differential.glm import Design, Fit
+from skmeth._kernels.differential.glm import Fit, Regression, Trials
 from skmeth._kernels.numerics import compiled
 
-_PILOT_DISPERSION = 0.05
+TYPICAL_DISPERSION = 0.05  # weighs cells until a site's own is known
 
-# Pseudo-trials for each column of the design. The first, at the site's own pooled rate, only
-# keep estimates finite. The second, at one half, are Agresti and Caffo's for an interval.
-_STABILISER, _INTERVAL_TRIALS = 0.05, 2.0
+# Pseudo-trials for the intercept and each tested column. The first, at the site's own pooled rate,
+# only keep estimates finite. The second, at one half, are Agresti and Caffo's for an interval.
+_STABILISING_TRIALS = 0.05
+_INTERVAL_TRIALS = 2.0
+_FAR_LINK = 4.0  # a fit that ended beyond this is a worse start than the pooled rate
+_TRACE = 1e-4  # of an event and of its opposite, so that a pooled rate has a finite link
+_MIN_PIVOT = 1e-3  # between that of a dependent column, 3e-5, and that of one sample in 1e5
+
+
+class Profile(NamedTuple):
+    """Each is sites x dispersions."""
+
+    likelihood: np.ndarray  # the log of (D5)
+    information: np.ndarray  # the log of I in (D10)
+
+
+class Estimates(NamedTuple):
+    """Each is (s,), but for the rates."""
+
+    deviance: np.ndarray
+    trials: np.ndarray  # all samples', discounted
+    rates: np.ndarray  # sites x scenarios
+    first: np.ndarray  # the two scenarios that are compared
+    second: np.ndarray
+    centre: np.ndarray  # of an interval for the second's rate less the first's
+    variance: np.ndarray
+    converged: np.ndarray
 
 
 @compiled
-def estimable(n: np.ndarray, design: Design) -> np.ndarray:
-    """Whether a site's covered samples determine the tested columns, with a sample to spare."""
-    fit, p = glm.new_fit(design), design.matrix.shape[1]
-    out = np.empty(len(n), np.bool_)
-    for i in range(len(n)):
-        spare = 0
-        for j in range(n.shape[1]):
-            fit.weight[j] = n[i, j] > 0
-            spare += n[i, j] > 0
-        glm.factorise(design.matrix, fit.weight, p, fit.factor)
-        out[i] = True
+def spare_samples(trials: np.ndarray, model: Regression) -> np.ndarray:
+    """The residual degrees of freedom (s,) in (D10), from ``trials`` (s, m).
+
+    They are 0 where the covered samples do not determine the tested columns.
+    """
+    fit = glm.new_fit(model)
+    p = model.matrix.shape[1]
+    n_adjusted = p - model.scenarios.shape[1]
+    spare = np.zeros(len(trials), np.int64)
+    for i in range(len(trials)):
+        for j in range(trials.shape[1]):
+            fit.weight[j] = trials[i, j] > 0
+            spare[i] += trials[i, j] > 0
+        glm.factorise(model.matrix, fit.weight, p, fit.factor)
         for a in range(p):
-            independent = fit.factor[a, a] > 1e-3
-            spare -= independent
-            out[i] &= independent or a < p - design.n_tested
-        out[i] &= spare > 0
-    return out
+            if fit.factor[a, a] > _MIN_PIVOT:
+                spare[i] -= 1
+            elif a >= n_adjusted:
+                spare[i] = 0
+                break
+    return spare
 
 
 @compiled
-def _load(
-    y: np.ndarray, n: np.ndarray, design: Design, phi: float, for_interval: bool, fit: Fit
-) -> None:
-    """Put a site's counts into ``fit``, and start from their pooled rate."""
-    events = exposure = offset = covered = 0.0
-    for j in range(len(y)):
-        fit.n[j] = n[j] * glm.discount(n[j], phi * design.spread[j]) if design.binomial else n[j]
-        fit.y[j] = y[j] * fit.n[j] / max(n[j], 1)
-        events, exposure = events + fit.y[j], exposure + fit.n[j]
-        offset, covered = offset + design.offset[j] * (n[j] > 0), covered + (n[j] > 0)
-    rate = (events + 1e-4) / (exposure + 2e-4)
-    extra = (_INTERVAL_TRIALS if for_interval else _STABILISER) * (design.n_tested + 1) / covered
-    for j in range(len(y)):
-        if n[j] > 0:
-            fit.y[j] += extra * (0.5 if for_interval else min(rate, 1))
-            fit.n[j] += extra * design.binomial
-    if not for_interval:
-        fit.beta.fill(0.0)
-        fit.beta[0] = np.log(rate / (1 - rate) if design.binomial else rate) - offset / covered
+def _load(data: Trials, i: int, model: Regression, phi: float, fit: Fit) -> float:
+    """Put site i's discounted counts into ``fit``. Returns their pooled rate per trial."""
+    all_events = _TRACE
+    all_trials = 2 * _TRACE
+    for j in range(len(fit.events)):
+        trials = data.trials[i, j]
+        worth = glm.discount(trials, phi * model.spread[j]) if model.binomial else trials
+        fit.events[j] = worth * data.events[i, j]
+        fit.trials[j] = worth * trials
+        fit.offset[j] = data.offset[i, j]
+        all_events += fit.events[j]
+        all_trials += fit.trials[j]
+    return all_events / all_trials
 
 
 @compiled
-def profile(
-    y: np.ndarray, n: np.ndarray, design: Design, dispersions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sites x dispersions: the Cox-Reid adjusted likelihood, and log information on the effect."""
-    fit, p = glm.new_fit(design), design.matrix.shape[1]
-    adjusted, information = np.zeros((2, len(y), len(dispersions)))
-    for i in range(len(y)):
-        _load(y[i], n[i], design, _PILOT_DISPERSION, False, fit)
-        glm.solve(design, p, _PILOT_DISPERSION, fit)
-        glm.add_log_likelihood(design, y[i], n[i], fit.mean, dispersions, adjusted[i])
-        for g, phi in enumerate(dispersions):
-            for j in range(y.shape[1]):
-                mean, own = fit.mean[j], phi * design.spread[j]
-                if n[i, j] == 0:
-                    continue
-                if design.binomial:
-                    fit.weight[j] = n[i, j] * glm.discount(n[i, j], own) * mean * (1 - mean)
-                else:
-                    fit.weight[j] = mean / (1 + own * mean)
-            glm.factorise(design.matrix, fit.weight, p, fit.factor)
+def _add_pseudo_trials(model: Regression, per_column: float, rate: float, fit: Fit) -> None:
+    """They are shared evenly among the covered samples."""
+    each = per_column * len(model.scenarios) / np.count_nonzero(fit.trials)
+    for j in range(len(fit.events)):
+        if fit.trials[j] > 0:
+            fit.events[j] += each * rate
+            fit.trials[j] += each * model.binomial
+
+
+@compiled
+def _restart(model: Regression, fit: Fit) -> None:
+    """From the pooled rate, with every other coefficient at 0."""
+    events = exposure = 0.0
+    for j in range(len(fit.events)):
+        # A binomial's events are to the rest of its trials as a count is to its one trial.
+        rest = fit.trials[j] - fit.events[j] * model.binomial
+        events += fit.events[j]
+        exposure += rest if fit.offset[j] == 0 else rest * np.exp(fit.offset[j])
+    fit.beta.fill(0.0)
+    fit.beta[0] = np.log(events / exposure)
+
+
+@compiled
+def _begin(data: Trials, i: int, model: Regression, phi: float, fit: Fit) -> None:
+    rate = _load(data, i, model, phi, fit)
+    _add_pseudo_trials(model, _STABILISING_TRIALS, min(rate, 1.0), fit)
+    _restart(model, fit)
+
+
+@compiled
+def _log_pivots(fit: Fit, start: int, stop: int) -> float:
+    """Half the log determinant of the information on some columns, given those before them."""
+    total = 0.0
+    for a in range(start, stop):
+        total += np.log(fit.factor[a, a])
+    return total
+
+
+@compiled
+def _weigh(model: Regression, trials: np.ndarray, mean: np.ndarray, phi: float, fit: Fit) -> None:
+    for j in range(len(trials)):
+        fit.weight[j] = glm.cell_weight(model.binomial, trials[j], mean[j], phi * model.spread[j])
+    glm.factorise(model.matrix, fit.weight, len(fit.beta), fit.factor)
+
+
+@compiled
+def unweighted_fit(data: Trials, model: Regression) -> tuple[np.ndarray, np.ndarray]:
+    """For (D7): each cell's mean per trial and its leverage (s, m), without overdispersion."""
+    fit = glm.new_fit(model)
+    p = len(fit.beta)
+    mean = np.empty(data.events.shape)
+    leverage = np.empty(data.events.shape)
+    for i in range(len(mean)):
+        _begin(data, i, model, 0.0, fit)
+        glm.solve(model, p, 0.0, fit)
+        for j in range(len(fit.mean)):
             for a in range(p):
-                pivot = np.log(fit.factor[a, a])
-                adjusted[i, g] -= pivot
-                if a >= p - design.n_tested:
-                    information[i, g] += 2 * pivot / design.n_tested
-    return adjusted, information
+                fit.step[a] = model.matrix[j, a]
+            mean[i, j] = fit.mean[j]
+            leverage[i, j] = fit.weight[j] * glm.whiten(fit.factor, p, fit.step)
+    return mean, leverage
 
 
 @compiled
-def _level(design: Design, scenario: int, n: np.ndarray, fit: Fit, gradient: np.ndarray) -> float:
-    """The mean rate of the covered samples if all were in one scenario, and its gradient."""
-    first = design.matrix.shape[1] - design.n_tested
+def profile(data: Trials, model: Regression, dispersions: np.ndarray) -> Profile:
+    """The adjusted likelihood (D5) and the information (D10), at ascending ``dispersions`` (g,)."""
+    fit = glm.new_fit(model)
+    p = len(fit.beta)
+    n_tested = model.scenarios.shape[1]
+    likelihood = np.zeros((len(data.events), len(dispersions)))
+    information = np.zeros(likelihood.shape)
+    pooled = np.empty(len(fit.mean))
+    for i in range(len(likelihood)):
+        trials = data.trials[i]
+        _begin(data, i, model, TYPICAL_DISPERSION, fit)
+        if not model.binomial:
+            for j in range(len(pooled)):
+                pooled[j] = np.exp(fit.beta[0] + fit.offset[j])
+        glm.solve(model, p, TYPICAL_DISPERSION, fit)
+        glm.add_log_likelihood(model, data.events[i], trials, fit.mean, dispersions, likelihood[i])
+        for g, phi in enumerate(dispersions):
+            _weigh(model, trials, fit.mean, phi, fit)
+            tested = _log_pivots(fit, p - n_tested, p)
+            likelihood[i, g] -= _log_pivots(fit, 0, p - n_tested) + tested
+            if not model.binomial:  # at its own mean, a group without reads would ignore phi
+                _weigh(model, trials, pooled, phi, fit)
+                tested = _log_pivots(fit, p - n_tested, p)
+            information[i, g] = 2 * tested / n_tested
+    return Profile(likelihood, information)
+
+
+@compiled
+def _rate(model: Regression, scenario: int, fit: Fit, gradient: np.ndarray) -> float:
+    """(D12): the mean rate of the covered samples if all were in one scenario, and its gradient."""
+    p = len(gradient)
+    n_adjusted = p - model.scenarios.shape[1]
+    row = fit.step
+    for a in range(n_adjusted, p):
+        row[a] = model.scenarios[scenario, a - n_adjusted]
     total = covered = 0.0
     gradient.fill(0.0)
-    for j in range(len(n)):
-        if n[j] == 0:
+    for j in range(len(fit.trials)):
+        if fit.trials[j] == 0:
             continue
+        for a in range(n_adjusted):
+            row[a] = model.matrix[j, a]
         eta = 0.0
-        for a in range(len(gradient)):
-            fit.step[a] = (
-                design.matrix[j, a] if a < first else design.scenarios[scenario, a - first]
-            )
-            eta += fit.step[a] * fit.beta[a]
-        rate = slope = np.exp(min(eta, 30.0))
-        if not design.tags:
-            rate, slope = rate / (1 + rate), rate / (1 + rate) ** 2
-        total, covered = total + rate, covered + 1
-        for a in range(len(gradient)):
-            gradient[a] += slope * fit.step[a]
-    for a in range(len(gradient)):
+        for a in range(p):
+            eta += row[a] * fit.beta[a]
+        odds = np.exp(min(eta, glm.MAX_LINK))
+        rate = odds / (1 + odds) if model.proportion else odds
+        slope = rate / (1 + odds) if model.proportion else odds
+        for a in range(p):
+            gradient[a] += slope * row[a]
+        total += rate
+        covered += 1
+        if n_adjusted == 1:  # without covariates, all samples give the same
+            break
+    for a in range(p):
         gradient[a] /= covered
     return total / covered
 
 
 @compiled
-def compare(
-    y: np.ndarray, n: np.ndarray, design: Design, dispersion: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The deviance of the tested columns and each scenario's rate; then, for an interval, the
-    centre and variance of the second scenario's rate less the first's. With more than two
-    scenarios, that is the most methylated less the least."""
-    fit, p = glm.new_fit(design), design.matrix.shape[1]
-    deviance, centre, variance = np.empty((3, len(y)))
-    rates = np.empty((len(y), len(design.scenarios)))
-    gradient, other = np.empty(p), np.empty(p)
-    for i, phi in enumerate(dispersion):
-        _load(y[i], n[i], design, phi, False, fit)
-        glm.solve(design, p - design.n_tested, phi, fit)
-        null = glm.quasi_log_likelihood(design, phi, fit)
-        glm.solve(design, p, phi, fit)
-        deviance[i] = max(2 * (glm.quasi_log_likelihood(design, phi, fit) - null), 0.0)
-        for scenario in range(rates.shape[1]):
-            rates[i, scenario] = _level(design, scenario, n[i], fit, gradient)
+def _compared(rates: np.ndarray, from_first: bool) -> tuple[int, int]:
+    """The first scenario and the one farthest from it, or else the lowest and the highest."""
+    first = 0 if from_first else int(rates.argmin())
+    second = 1 if first == 0 else 0
+    for k in range(len(rates)):
+        if abs(rates[k] - rates[first]) > abs(rates[second] - rates[first]):
+            second = k
+    return first, second
 
-        first, second = 0, 1
-        if rates.shape[1] > 2:
-            order = np.argsort(-rates[i] if design.tags else rates[i])
-            first, second = order[0], order[-1]
-        _load(y[i], n[i], design, phi, True, fit)
-        if np.abs(fit.beta).max() > 4:
-            fit.beta.fill(0.0)
-        glm.solve(design, p, phi, fit)
-        centre[i] = _level(design, second, n[i], fit, gradient)
-        centre[i] -= _level(design, first, n[i], fit, other)
+
+@compiled
+def estimate(
+    data: Trials, model: Regression, dispersion: np.ndarray, from_first: bool
+) -> Estimates:
+    """The deviance (D9), the rates (D12) and the makings of (D13), at each site's ``dispersion``.
+
+    The interval is for the scenario farthest from the first, or else for the highest less the
+    lowest.
+    """
+    fit = glm.new_fit(model)
+    p = len(fit.beta)
+    s = len(dispersion)
+    out = Estimates(
+        deviance=np.empty(s),
+        trials=np.empty(s),
+        rates=np.empty((s, len(model.scenarios))),
+        first=np.empty(s, np.int64),
+        second=np.empty(s, np.int64),
+        centre=np.empty(s),
+        variance=np.empty(s),
+        converged=np.empty(s, np.bool_),
+    )
+    gradient = np.empty(p)
+    other = np.empty(p)
+    for i, phi in enumerate(dispersion):
+        _begin(data, i, model, phi, fit)
+        null = glm.solve(model, p - model.scenarios.shape[1], phi, fit)
+        before = glm.quasi_log_likelihood(model, phi, fit)
+        full = glm.solve(model, p, phi, fit)
+        out.deviance[i] = max(2 * (glm.quasi_log_likelihood(model, phi, fit) - before), 0.0)
+        out.trials[i] = fit.trials.sum()
+        for scenario in range(len(model.scenarios)):
+            out.rates[i, scenario] = _rate(model, scenario, fit, gradient)
+        first, second = _compared(out.rates[i], from_first)
+        out.first[i] = first
+        out.second[i] = second
+
+        _load(data, i, model, phi, fit)
+        _add_pseudo_trials(model, _INTERVAL_TRIALS, 0.5, fit)
+        if np.abs(fit.beta).max() > _FAR_LINK:
+            _restart(model, fit)
+        padded = glm.solve(model, p, phi, fit)
+        out.centre[i] = _rate(model, second, fit, gradient) - _rate(model, first, fit, other)
         for a in range(p):
             gradient[a] -= other[a]
-        variance[i] = glm.whiten(fit.factor, p, gradient)
-    return deviance, rates, centre, variance
+        out.variance[i] = glm.whiten(fit.factor, p, gradient)
+        out.converged[i] = null and full and padded
+    return out

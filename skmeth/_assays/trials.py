@@ -1,0 +1,217 @@
+"""Turn bisulfite or tag counts into events, trials and offsets, for comparisons of samples.
+
+:func:`read_assay` asks what the assay is. After that, no caller needs to know.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from anndata import AnnData
+
+from skmeth._assays.bisulfite import non_conversion_rates
+from skmeth._assays.libraries import require_reads, survey
+from skmeth._assays.tags import Anchors, SizeFactor, measure_libraries
+from skmeth._blocks.tasks import Block
+from skmeth._kernels.differential.comparison import Scale
+from skmeth._kernels.differential.glm import Trials
+from skmeth._kernels.differential.pooling import pool_sites
+from skmeth._kernels.distributions import ratio
+from skmeth._layout import keys
+from skmeth._layout.counts import Counts
+from skmeth._layout.finding import find_counts
+from skmeth._layout.regions import Regions, sum_regions
+from skmeth._warnings import warn_about_samples
+
+# A Poisson count that is expected to be twice a limit of 10 falls short of it once in 200.
+_CLEAR_OF_LIMIT = 2
+
+
+class AssaySettings(NamedTuple):
+    """The parameters of an estimator that describe its libraries."""
+
+    non_conversion: float | str | Mapping[str, float] | None
+    size_factor: SizeFactor
+    anchors: Anchors
+    detection_limit: int | str | None
+    max_gap: int
+    random_state: int | None
+
+
+@dataclass(frozen=True)
+class Assay(ABC):
+    """What a regression needs to know of the libraries. It is small, as workers are sent it."""
+
+    scale: Scale
+    binomial: bool  # else events are a negative binomial count
+    proportion: bool  # the rate is a share of the trials, and not a multiple of an exposure
+
+    @property
+    def usable(self) -> np.ndarray:
+        """The libraries that did not fail. Others have no trials."""
+        return ~np.isnan(self.scale.log_sd)
+
+    @abstractmethod
+    def trials(self, block: Block, bounds: np.ndarray, sides: np.ndarray) -> Trials:
+        """Regions x samples, from a block of whole regions. ``sides`` numbers the groups."""
+
+
+@dataclass(frozen=True)
+class Bisulfite(Assay):
+    """Methylated reads of all reads."""
+
+    top_up: np.ndarray  # the share of converted reads that would bring a library to the worst
+
+    def trials(self, block: Block, bounds: np.ndarray, sides: np.ndarray) -> Trials:
+        events, trials = block[keys.MC], block[keys.TOTAL]
+        if self.top_up.any():
+            events = events + self.top_up[:, None] * (trials - events)
+        return _binomial(events, trials, np.ones(len(trials)), bounds, sides)
+
+
+@dataclass(frozen=True)
+class Tags(Assay):
+    """HpaII tags, of which a library has its size factor times 1 - level for each MspI tag."""
+
+    factors: np.ndarray  # 1 for a library that cannot be used
+    limit: int  # a count of 0 means fewer than this
+
+    def _usable_cells(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """The HpaII tags, and which cells to use.
+
+        Censoring follows depth, so under a limit those are the cells expected to be well above
+        it. They are judged by their site as a whole, never by their own outcome.
+        """
+        hpaii, mspi = block[keys.TOTAL], block[keys.MSPI]
+        used = np.broadcast_to(self.usable[:, None], hpaii.shape)
+        if self.limit == 1:
+            return hpaii, used
+        hpaii = np.where(hpaii > 0, hpaii, self.limit // 2)
+        used = used & (mspi > 0)
+        factors = self.factors[:, None]
+        odds = factors * ratio((hpaii * used).sum(0), (factors * mspi * used).sum(0))
+        return hpaii, used & (self._expected(hpaii, mspi, odds) >= _CLEAR_OF_LIMIT * self.limit)
+
+    @abstractmethod
+    def _expected(self, hpaii: np.ndarray, mspi: np.ndarray, odds: np.ndarray) -> np.ndarray:
+        """The smaller of the counts that a cell's test rests on, if all samples are alike."""
+
+
+@dataclass(frozen=True)
+class TagsWithOwnControls(Tags):
+    """HpaII tags of both kinds of tags: binomial, given their sum."""
+
+    def trials(self, block: Block, bounds: np.ndarray, sides: np.ndarray) -> Trials:
+        hpaii, used = self._usable_cells(block)
+        both = hpaii + block[keys.MSPI]
+        return _binomial(hpaii * used, both * used, self.factors, bounds, sides)
+
+    def _expected(self, hpaii: np.ndarray, mspi: np.ndarray, odds: np.ndarray) -> np.ndarray:
+        return (hpaii + mspi) * np.minimum(odds, 1) / (1 + odds)
+
+
+@dataclass(frozen=True)
+class TagsWithSharedControl(Tags):
+    """HpaII tags alone, as the control cancels from a comparison and only sets the scale."""
+
+    def trials(self, block: Block, bounds: np.ndarray, sides: np.ndarray) -> Trials:
+        hpaii, used = self._usable_cells(block)
+        # So that like is compared with like, a sample has all of a region's sites, or none.
+        common = used[self.usable].mean(0) >= 0.5
+        control = sum_regions(block[keys.MSPI][0] * common, bounds)
+        lacking = sum_regions((common & ~used).astype(int), bounds)
+        covered = (lacking == 0) & (control > 0)
+        offset = np.log(np.outer(self.factors, np.maximum(control, 1)))
+        data = Trials.of(sum_regions(hpaii * common, bounds) * covered, covered, offset)
+        return data._replace(control=control.astype(float))
+
+    def _expected(self, hpaii: np.ndarray, mspi: np.ndarray, odds: np.ndarray) -> np.ndarray:
+        return odds * mspi
+
+
+def _binomial(
+    events: np.ndarray,
+    trials: np.ndarray,
+    factors: np.ndarray,
+    bounds: np.ndarray,
+    sides: np.ndarray,
+) -> Trials:
+    if len(bounds) - 1 < trials.shape[1]:
+        return pool_sites(events, trials, factors, bounds, sides)
+    return Trials.of(events, trials, np.broadcast_to(np.log(factors)[:, None], trials.shape))
+
+
+def find_assay_counts(
+    X: AnnData, layer: str | None, *, mc_layer: str, control: str, n_jobs: int | None
+) -> Counts:
+    """The matrices of bisulfite counts or of tag counts, whichever ``X`` holds."""
+    counts = find_counts(X, layer, optional={keys.MC: mc_layer, keys.MSPI: control}, n_jobs=n_jobs)
+    if len(counts.matrices) != 2:
+        raise ValueError(
+            f"Expected either methylated reads in layers['{mc_layer}'], or MspI tags in "
+            f"layers or var['{control}']. Give counts, not levels, of one of these kinds."
+        )
+    return counts
+
+
+def read_assay(
+    X: AnnData,
+    counts: Counts,
+    find_regions: Callable[[int | None], Regions],
+    settings: AssaySettings,
+) -> tuple[Assay, Regions]:
+    """Measure the libraries, and find the regions that they assay.
+
+    ``find_regions`` takes the gap that joins sites by default, or None if each stands alone.
+    """
+    if keys.MC in counts.matrices:
+        regions = find_regions(None)
+        return _read_bisulfite(X, counts, settings), regions
+    return _read_tags(X, counts, find_regions(settings.max_gap), settings)
+
+
+def _read_bisulfite(X: AnnData, counts: Counts, settings: AssaySettings) -> Assay:
+    given = settings.non_conversion
+    rates = np.zeros(X.n_obs) if given is None else non_conversion_rates(X, given)
+    found = survey(counts)
+    require_reads(counts, found)
+    failed = found.failed()
+    warn_about_samples(counts.samples[failed], "no reads, so left out as failed.")
+    worst = float(rates[~failed].max())
+    scale = Scale(
+        unmethylated=worst,
+        methylated=1.0,
+        log_sd=np.where(failed, np.nan, 0),
+        floor_is_known=given is not None,
+    )
+    return Bisulfite(scale, binomial=True, proportion=True, top_up=(worst - rates) / (1 - rates))
+
+
+def _read_tags(
+    X: AnnData, counts: Counts, regions: Regions, settings: AssaySettings
+) -> tuple[Assay, Regions]:
+    if settings.non_conversion is not None:
+        raise ValueError("non_conversion is for bisulfite counts, and these are tags. Drop it.")
+    found = survey(counts)
+    require_reads(counts, found)
+    libraries = measure_libraries(
+        X,
+        counts,
+        found,
+        regions,
+        size_factor=settings.size_factor,
+        anchors=settings.anchors,
+        detection_limit=settings.detection_limit,
+        random_state=settings.random_state,
+    )
+    kind = TagsWithSharedControl if counts.has_shared_control else TagsWithOwnControls
+    assay = kind(
+        Scale(unmethylated=1.0, methylated=0.0, log_sd=libraries.log_sd, floor_is_known=False),
+        binomial=not counts.has_shared_control,
+        proportion=False,
+        factors=np.nan_to_num(libraries.size_factors, nan=1),
+        limit=libraries.limit,
+    )
+    return assay, libraries.regions

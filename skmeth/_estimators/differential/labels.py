@@ -1,0 +1,174 @@
+"""Read ``y``: match it to the samples, and tell groups from amounts."""
+
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from skmeth._layout.annotations import amounts_or_labels
+from skmeth._layout.spellings import as_text, is_missing, read_amounts
+
+Labels: TypeAlias = ArrayLike | pd.Series | Mapping[str, Hashable]
+
+AUTO = "auto"
+GROUPS = "groups"
+CONTINUOUS = "continuous"
+KINDS = (AUTO, GROUPS, CONTINUOUS)
+
+_MAX_NUMBERED_GROUPS = 10  # few studies have more groups, and few traits have fewer values
+
+
+class Trait(NamedTuple):
+    """What is tested."""
+
+    columns: np.ndarray  # samples x tested columns of the model matrix
+    scenarios: np.ndarray  # the values of those columns that levels are given for
+    sides: np.ndarray  # each sample's group, or its half of a continuous trait
+    groups: list[Hashable] | None  # their names, the reference first; None if continuous
+    unit: float  # how far apart two scenarios are
+
+
+def read_trait(y: Labels | None, samples: pd.Index, kind: str, reference: Hashable) -> Trait:
+    values = _by_sample(y, samples)
+    missing = is_missing(values)
+    if missing.any():
+        first = int(missing.argmax())
+        raise ValueError(
+            f"y is missing for '{samples[first]}' ({values[first]!r}). Fill it in, or drop the "
+            "sample."
+        )
+    if values.nunique() < 2:
+        raise ValueError("y has one value only, so there is nothing to compare.")
+    if kind == AUTO:
+        kind = GROUPS if reference is not None else _kind_of(values)
+    if kind == GROUPS:
+        return _groups(as_labels(values, "y"), reference)
+    if reference is not None:
+        raise ValueError("reference names a group, and a continuous trait has none. Drop it.")
+    amounts = as_amounts(values, "y")
+    middle = np.median(amounts)
+    upper = amounts > middle if middle < amounts.max() else amounts == middle
+    scenarios = np.array([[-0.5], [0.5]])
+    return Trait(standardised(amounts), scenarios, upper.astype(int), None, float(amounts.std()))
+
+
+def _by_sample(y: Labels | None, samples: pd.Index) -> pd.Series:
+    """In the order of the samples, and indexed by position."""
+    if isinstance(y, Mapping):
+        return _by_name(pd.Series(dict(y)), samples)
+    if isinstance(y, pd.Series) and _is_named(y, samples):
+        return _by_name(y, samples)
+    if y is None or np.shape(y) != (len(samples),):
+        raise ValueError(
+            f"y must give a group or a trait for each of the {len(samples)} samples, such as "
+            "adata.obs['group']."
+        )
+    return pd.Series(y).reset_index(drop=True)
+
+
+def _is_named(y: pd.Series, samples: pd.Index) -> bool:
+    """Whether the index names samples, or else counts the rows of some table."""
+    if not pd.api.types.is_any_real_numeric_dtype(y.index):
+        return True
+    numbers = _as_numbers(samples)
+    named = numbers.isin(y.index)
+    counts_rows = y.index.equals(pd.RangeIndex(len(samples)))
+    if not named.any() or y.index.equals(numbers) or (counts_rows and not named.all()):
+        return False
+    if named.all() and not counts_rows:
+        return True
+    raise ValueError(
+        "The index of y may name the samples or count rows. Give y.to_numpy() if it is in the "
+        "order of the samples, or index it by obs_names, as text."
+    )
+
+
+def _as_numbers(samples: pd.Index) -> pd.Index:
+    return pd.Index(pd.to_numeric(pd.Series(samples), errors="coerce"))
+
+
+def _by_name(y: pd.Series, samples: pd.Index) -> pd.Series:
+    if y.index.equals(samples):
+        return y.reset_index(drop=True)
+    numbered = pd.api.types.is_any_real_numeric_dtype(y.index)
+    names = y.index if numbered else pd.Index([str(name) for name in y.index])
+    wanted = _as_numbers(samples) if numbered else samples
+    for index in (names, wanted.dropna()):
+        if index.has_duplicates:
+            raise ValueError(
+                f"y cannot be matched to the samples by name, as '{index[index.duplicated()][0]}' "
+                "occurs twice. Give each sample a name of its own, and one entry."
+            )
+    rows = names.get_indexer(wanted)
+    if (rows < 0).any():
+        raise ValueError(
+            f"y has no entry for sample '{samples[rows < 0][0]}'. Index it by obs_names."
+        )
+    return y.iloc[rows].reset_index(drop=True)
+
+
+def _kind_of(values: pd.Series) -> str:
+    if values.nunique() == 2:
+        return GROUPS
+    values = amounts_or_labels(values, "y")
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return GROUPS
+    if not could_be_labels(values):
+        return CONTINUOUS
+    if values.nunique() <= _MAX_NUMBERED_GROUPS:
+        return GROUPS
+    raise ValueError(
+        f"y has {values.nunique()} whole numbers that repeat, which could be groups or amounts. "
+        "Say which with trait='groups' or trait='continuous'."
+    )
+
+
+def could_be_labels(numbers: pd.Series) -> bool:
+    """Whole numbers that repeat as those of groups do: all but one, or in an unbroken run."""
+    sizes = numbers.value_counts()
+    if (numbers % 1 != 0).any() or sizes.max() == 1:
+        return False
+    return bool((sizes == 1).sum() <= 1 or numbers.max() - numbers.min() + 1 == len(sizes))
+
+
+def as_labels(values: pd.Series, what: str) -> pd.Categorical:
+    """Categories, in their own order or else sorted. Whole numbers lose their decimal point."""
+    if pd.api.types.is_float_dtype(values) and (values % 1 == 0).all():
+        values = values.astype(np.int64)
+    labels = pd.Categorical(values).remove_unused_categories()
+    spellings = as_text(pd.Series(labels.categories)).str.lower()
+    if spellings.duplicated().any():
+        alike = list(labels.categories[spellings.duplicated(keep=False).to_numpy()])
+        raise ValueError(
+            f"The labels {alike} in {what} differ only in case or spacing. Spell each one way."
+        )
+    return labels
+
+
+def as_amounts(values: pd.Series, what: str) -> np.ndarray:
+    """Finite numbers, from numbers or their text."""
+    numeric = pd.api.types.is_numeric_dtype(values)
+    amounts = values.to_numpy(float) if numeric else read_amounts(as_text(values), what)
+    if not np.isfinite(amounts).all():
+        raise ValueError(f"{what} holds an infinite value. Correct it, or drop the sample.")
+    return amounts
+
+
+def standardised(amounts: np.ndarray) -> np.ndarray:
+    """As one column of a model matrix."""
+    return ((amounts - amounts.mean()) / (amounts.std() or 1))[:, None]
+
+
+def _groups(labels: pd.Categorical, reference: Hashable) -> Trait:
+    names = list(labels.categories)
+    if reference is not None:
+        named = [name for name in names if name == reference or str(name) == str(reference)]
+        if not named:
+            raise ValueError(f"reference={reference!r} is not one of the groups {names}.")
+        names.remove(named[0])
+        names.insert(0, named[0])
+    sides = labels.reorder_categories(names).codes.astype(int)
+    scenarios = np.eye(len(names))[:, 1:].copy()
+    return Trait(scenarios[sides], scenarios, sides, names, 1.0)

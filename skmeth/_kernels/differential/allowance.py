@@ -1,0 +1,144 @@
+"""The differences that libraries alone can make: (D14) to (D16) in docs/methods/differential.md."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from skmeth._kernels.differential.dispersion import exposure
+from skmeth._kernels.differential.glm import Regression, Trials
+from skmeth._kernels.differential.sites import TYPICAL_DISPERSION
+from skmeth._kernels.distributions import ratio
+
+Z_95 = float(special.ndtri(0.975))
+
+# The most that a gap at one end is put down to the libraries; the rest is taken as biology.
+_MAX_SHIFT = 0.05  # failed conversion, or a wrong size factor
+_MAX_LOSS = 0.03  # of methylated cytosines to conversion
+
+_END_SHARE = 0.1  # about the share of a mammal's CpGs that are unmethylated
+_LOCUS_FACTOR = 2.0  # some loci resist conversion more than the average one
+_SURE_SITES = 1000  # a hundred at each end
+
+# Most differences that matter exceed this share of the range of the rates. A smaller one must stand
+# out by so many standard errors more.
+_SMALL_SHARE = 0.04
+_EXTRA_ERRORS = 2.0
+
+
+class Ends(NamedTuple):
+    """Each sample's rate (m,) where all the others' are lowest, and highest. NaN without data."""
+
+    floor: np.ndarray
+    ceiling: np.ndarray
+
+
+class Bias(NamedTuple):
+    """What the libraries do to the rate of each of the k scenarios. Arrays are (k,)."""
+
+    at_floor: np.ndarray  # the shift of a rate of 0
+    at_ceiling: np.ndarray  # and of a rate of 1
+    log_sd: np.ndarray  # of its size factors
+    ceiling_limit: float
+    small: float  # the difference below which more evidence is asked
+
+
+def measure_ends(data: Trials, model: Regression, sides: np.ndarray) -> Ends:
+    """(D14), from (s, m) counts. ``sides`` (m,) numbers the groups.
+
+    A sample's own counts play no part in choosing its sites, which must be extreme in every group.
+    """
+    events = np.ascontiguousarray(data.events.T)
+    size = np.ascontiguousarray(exposure(data, model).T)
+    covered = np.ascontiguousarray(data.trials.T > 0)
+    present = covered.any(1)
+    member = np.eye(sides.max() + 1)[sides]
+    side_events = member.T @ events
+    side_size = member.T @ size
+    side_samples = member.T @ present
+    ends = Ends(np.full(len(sides), np.nan), np.full(len(sides), np.nan))
+    for j in np.flatnonzero(present):
+        heard = side_samples > member[j]
+        other_events = side_events[heard] - np.outer(member[j, heard], events[j])
+        other_size = side_size[heard] - np.outer(member[j, heard], size[j])
+        weight = 1 / (1 + TYPICAL_DISPERSION * other_size.sum(0) / (present.sum() - 1))
+        # A pseudo-trial that is unlike the end in question puts deep sites first.
+        highest = ((other_events + 1) / (other_size + 1)).max(0)
+        lowest = (other_events / (other_size + 1)).min(0)
+        for end, key in ((ends.floor, highest), (ends.ceiling, -lowest)):
+            rank = key.round(9)  # ties stay ties in any order of the samples
+            chosen = weight * (rank <= np.quantile(rank[covered[j]], _END_SHARE, method="lower"))
+            end[j] = ratio(chosen @ events[j], chosen @ size[j])
+    return ends
+
+
+def scenario_shifts(values: np.ndarray, model: Regression) -> np.ndarray:
+    """(D15): the part of each sample's value (m,) that goes with each scenario (k,)."""
+    known = np.isfinite(values)
+    coefficients = np.linalg.lstsq(model.matrix[known], values[known], rcond=None)[0]
+    return model.scenarios @ coefficients[-model.n_tested :]
+
+
+def learn_bias(ends: Ends, model: Regression, log_sd: np.ndarray, sides: np.ndarray) -> Bias:
+    """(D15), from the ends and the SD of the log size factors (m,), which is NaN if unusable."""
+    known = np.isfinite(log_sd)
+    sd_sums = np.bincount(sides[known], log_sd[known], len(model.scenarios))
+    sizes = np.bincount(sides[known], minlength=len(model.scenarios))
+    # Only this share of a shift shows at the rates where it was measured.
+    floor_share = max(_known_mean(1 - ends.floor), _MAX_SHIFT)
+    ceiling_share = max(_known_mean(ends.ceiling), _MAX_SHIFT)
+    return Bias(
+        at_floor=scenario_shifts(ends.floor, model) / floor_share,
+        at_ceiling=scenario_shifts(ends.ceiling, model) / ceiling_share,
+        log_sd=sd_sums / np.maximum(sizes, 1),
+        ceiling_limit=_MAX_LOSS if model.proportion else _MAX_SHIFT,
+        small=_SMALL_SHARE * float(np.clip(_known_mean(ends.ceiling - ends.floor), 0, 1)),
+    )
+
+
+def _known_mean(values: np.ndarray) -> float:
+    known = values[np.isfinite(values)]
+    return float(known.mean()) if len(known) else 1.0
+
+
+def unexplained_floor(ends: Ends, bias: Bias, n_sites: int) -> float:
+    """The gap (D15) between floors, if it is sure and too wide to be allowed for; else 0."""
+    gap = float(np.ptp(bias.at_floor))
+    reaches_zero = (ends.floor < _MAX_SHIFT).any()
+    return gap if gap > _MAX_SHIFT and reaches_zero and n_sites >= _SURE_SITES else 0.0
+
+
+class Pair(NamedTuple):
+    """The two scenarios that each site compares, and their rates. Each is (s,)."""
+
+    first: np.ndarray
+    second: np.ndarray
+    first_rate: np.ndarray
+    second_rate: np.ndarray
+
+    @property
+    def difference(self) -> np.ndarray:
+        return self.second_rate - self.first_rate
+
+
+def size_factor_margin(pair: Pair, bias: Bias) -> np.ndarray:
+    """Half the width (s,) of a 95% interval for the size factors' part in a difference: (D13)."""
+    first = pair.first_rate * bias.log_sd[pair.first]
+    second = pair.second_rate * bias.log_sd[pair.second]
+    return Z_95 * np.hypot(first, second)
+
+
+def allowance(pair: Pair, deviance: np.ndarray, bias: Bias) -> np.ndarray:
+    """(D16): how much (s,) of each difference, in its own direction, may be the libraries'."""
+    direction = np.sign(pair.difference)
+    rate = (pair.first_rate + pair.second_rate) / 2
+
+    def towards(shift: np.ndarray, limit: float) -> np.ndarray:
+        gap = direction * (shift[pair.second] - shift[pair.first])
+        return np.clip(_LOCUS_FACTOR * gap, 0, limit)
+
+    shifted = (1 - rate) * towards(bias.at_floor, _MAX_SHIFT)
+    shifted += rate * towards(bias.at_ceiling, bias.ceiling_limit)
+    standard_error = np.nan_to_num(ratio(np.abs(pair.difference), np.sqrt(deviance)))
+    small = np.minimum(bias.small, _EXTRA_ERRORS * standard_error)
+    return np.maximum(shifted + size_factor_margin(pair, bias), small)

@@ -1,0 +1,148 @@
+"""What s sites say about each one's dispersion: (D5) to (D8) in docs/methods/differential.md."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import interpolate, special
+
+from skmeth._kernels.differential.glm import Regression, Trials
+from skmeth._kernels.differential.sites import TYPICAL_DISPERSION, profile, unweighted_fit
+from skmeth._kernels.distributions import ratio
+from skmeth._kernels.numerics import Maximum, maximise
+
+# Likelihoods are computed on a coarse grid of log dispersion, and interpolated to a fine one.
+LOG_DISPERSIONS = np.linspace(np.log(5e-4), np.log(15), 37)
+_COARSE = np.linspace(LOG_DISPERSIONS[0], LOG_DISPERSIONS[-1], 8)
+_REFINE = interpolate.CubicSpline(_COARSE, np.eye(len(_COARSE)))(LOG_DISPERSIONS).T
+
+_CENTRES = LOG_DISPERSIONS[::2]
+_BUMPS = special.softmax(-0.5 * ((LOG_DISPERSIONS - _CENTRES[:, None]) / 0.5) ** 2, axis=1)
+_PSEUDO_SITES = 5 * special.softmax(-0.5 * ((_CENTRES - np.log(0.1)) / 1.5) ** 2)
+_SITES_PER_STRATUM = 400
+_MAX_STRATA = 12
+
+_SPREAD_SITES = 4000  # or more: enough to know a ratio of dispersions within a tenth
+_SPREAD_PSEUDO_SITES = 10
+_LEAST_DISPERSION = 0.005  # added to each group's, as the ratio of two that are near 0 is noise
+_LEAST_SPREAD = 0.05
+
+
+class DispersionPrior(NamedTuple):
+    edges: np.ndarray  # between the strata of the pooled rate
+    weights: np.ndarray  # strata x LOG_DISPERSIONS
+    converged: bool
+
+    @property
+    def is_past_bound(self) -> bool:
+        """Whether a quarter of the sites are within a bump's width of the largest dispersion."""
+        return bool(self.weights[:, -3:].sum(1).mean() > 0.25)
+
+
+class Belief(NamedTuple):
+    posterior: np.ndarray  # sites x LOG_DISPERSIONS
+    information: np.ndarray  # the same, as a share of that at the least dispersion
+    correlation: np.ndarray  # the mean intraclass correlation under each site's prior
+
+
+def exposure(data: Trials, model: Regression) -> np.ndarray:
+    """What events (s, m) are divided by to give a rate, as in (D6)."""
+    if model.proportion:
+        return data.trials
+    return (data.trials - data.events * model.binomial) * np.exp(data.offset)
+
+
+def learn_spread(data: Trials, model: Regression, group: np.ndarray) -> np.ndarray:
+    """(D7): the dispersion of each sample's ``group`` (m,), as a share of the largest (m,).
+
+    A few tumours would otherwise be judged by the variation among many normal samples.
+    """
+    varies = _varies(data, model)
+    stride = max(int(varies.sum()) // _SPREAD_SITES, 1)
+    data = data.take(varies & (np.cumsum(varies) % stride == 0))
+    mean, leverage = unweighted_fit(data, model)
+    expected = data.trials * mean
+    variance = expected * (1 - mean * model.binomial)
+    squares = np.nan_to_num(ratio((data.events - expected) ** 2, variance))
+    freedom = (data.trials > 0) * (1 - leverage)
+    growth = freedom * (data.trials - 1 if model.binomial else expected)
+
+    dispersions = np.full(group.max() + 1, np.nan)
+    for g in np.unique(group):
+        member = group == g
+        events = data.events[:, member].sum(1)
+        rest = data.trials[:, member].sum(1) - events * model.binomial
+        replicated = np.count_nonzero(data.trials[:, member], axis=1) > 1
+        used = replicated & (events > 0) & (rest > 0)
+        if used.any():
+            sums = (each[used][:, member].sum(1) for each in (squares, freedom, growth))
+            dispersions[g] = _by_moments(*sums)
+    largest = np.nanmax(dispersions, initial=_LEAST_DISPERSION)
+    return np.maximum(np.nan_to_num(dispersions / largest, nan=1), _LEAST_SPREAD)[group]
+
+
+def _by_moments(squares: np.ndarray, freedom: np.ndarray, growth: np.ndarray) -> float:
+    """Solve E[squares] = freedom + dispersion * growth, so that the deepest sites do not decide."""
+    weight = 1 / (growth + freedom / TYPICAL_DISPERSION + 1)
+    excess = weight @ (squares - freedom) + _SPREAD_PSEUDO_SITES * TYPICAL_DISPERSION
+    return max(excess / (weight @ growth + _SPREAD_PSEUDO_SITES), 0) + _LEAST_DISPERSION
+
+
+def learn_prior(data: Trials, model: Regression) -> DispersionPrior:
+    """(D6): the prior on dispersions in each range of the pooled rate, from (s, m) counts."""
+    data = data.take(_varies(data, model))
+    rate = _pooled_rate(data, model)
+    n_strata = int(np.clip(len(rate) // _SITES_PER_STRATUM, 1, _MAX_STRATA))
+    edges = np.sort(rate)[np.arange(1, n_strata) * len(rate) // n_strata]
+    stratum = np.searchsorted(edges, rate)
+    likelihood = _refined(data, model)[0] @ _BUMPS.T
+    fits = [_fit_weights(likelihood[stratum == k]) for k in range(n_strata)]
+    weights = special.softmax([fit.x for fit in fits], axis=1) @ _BUMPS
+    return DispersionPrior(edges, weights, all(fit.converged for fit in fits))
+
+
+def _fit_weights(likelihood: np.ndarray) -> Maximum:
+    """The log weights of the bumps. Unnormalised, they sum to 1 at the maximum."""
+    total = len(likelihood) + _PSEUDO_SITES.sum()
+
+    def objective(log_weights: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = np.exp(log_weights)
+        marginal = likelihood @ weights
+        value = np.log(marginal).sum() + _PSEUDO_SITES @ log_weights - total * weights.sum()
+        return value, weights * ((1 / marginal) @ likelihood - total) + _PSEUDO_SITES
+
+    shares = likelihood / likelihood.sum(1, keepdims=True)
+    sites = shares.sum(0) + _PSEUDO_SITES
+    # No weight is less than its pseudo-sites' share, or more than 1.
+    bounds = np.column_stack([np.log(_PSEUDO_SITES / total), np.zeros(len(sites))])
+    return maximise(objective, np.log(sites / total), bounds, sites, tol=0.01)
+
+
+def infer_dispersions(data: Trials, model: Regression, prior: DispersionPrior) -> Belief:
+    """(D8): each site's posterior over LOG_DISPERSIONS, from (s, m) counts."""
+    posterior, information = _refined(data, model)
+    stratum = np.searchsorted(prior.edges, _pooled_rate(data, model))
+    posterior *= prior.weights[stratum]
+    posterior /= posterior.sum(1, keepdims=True)
+    correlations = prior.weights @ special.expit(LOG_DISPERSIONS)
+    return Belief(posterior, information, correlations[stratum])
+
+
+def _refined(data: Trials, model: Regression) -> tuple[np.ndarray, np.ndarray]:
+    """The likelihood and the information on the fine grid, each up to a factor."""
+    coarse = profile(data, model, np.exp(_COARSE))
+    likelihood = coarse.likelihood @ _REFINE
+    likelihood -= likelihood.max(1, keepdims=True)
+    information = (coarse.information - coarse.information[:, :1]) @ _REFINE
+    return np.exp(likelihood, out=likelihood), np.exp(information, out=information)
+
+
+def _pooled_rate(data: Trials, model: Regression) -> np.ndarray:
+    """It stands for the level. Rounding keeps equal rates equal in any order of the samples."""
+    with np.errstate(divide="ignore"):
+        return (data.events.sum(1) / exposure(data, model).sum(1)).astype(np.float32)
+
+
+def _varies(data: Trials, model: Regression) -> np.ndarray:
+    """Sites without events, or with nothing else, say nothing about dispersion."""
+    events = data.events.sum(1)
+    return (events > 0) & (data.trials.sum(1) > events * model.binomial)
