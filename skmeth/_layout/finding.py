@@ -16,9 +16,10 @@ _CONTENT = {
     keys.ALT: "the reads on the ALT allele",
     keys.GENOTYPE: "copies of the ALT allele",
     keys.MC: "the methylated reads",
+    keys.CONTROL: "the control's reads (or use a var column, for one shared control)",
     keys.MSPI: "the MspI tags (or use a var column, for one shared control)",
 }
-_MAY_BE_IN_VAR = {keys.MSPI}
+_MAY_BE_IN_VAR = {keys.CONTROL, keys.MSPI}
 
 
 def find_counts(

@@ -4,6 +4,7 @@ from typing import Final
 
 # layers; MSPI is a var column instead when one control serves all samples
 ALT: Final = "alt"
+CONTROL: Final = "control"  # a role only: the user names the layer or var column
 GENOTYPE: Final = "genotype"
 MC: Final = "mc"
 MSPI: Final = "mspi"

@@ -1,31 +1,42 @@
 """The plot of a count mixture."""
 
-from typing import Any
+from itertools import cycle
 
-import numpy as np
+from anndata import AnnData
 
+from skmeth._blocks.lazy import Matrix
 from skmeth._estimators.mixture.estimators import CountMixture
-from skmeth.plotting._canvas import (
-    COLOURS,
-    Axes,
-    canvas,
-    legend,
-)
+from skmeth.plotting._canvas import COLOURS, Axes, canvas, legend
 
 
-def mixture(fitted: CountMixture, X: Any, *, ax: Axes | None = None) -> Axes:
-    """A fitted mixture over the histogram of the counts, up to their 99.9th percentile."""
-    values, frequencies = fitted._histogram(fitted._fitted_counts(X))
-    share = frequencies / frequencies.sum()
-    top = values[np.searchsorted(np.cumsum(share), 0.999)] + 1
-    edges = np.arange(0, top + 1 + top // 100, 1 + top // 100) - 0.5
-    density = np.histogram(values, edges, weights=share)[0] / np.diff(edges)
+def mixture(fitted: CountMixture, X: AnnData | Matrix, *, ax: Axes | None = None) -> Axes:
+    """Draw a fitted mixture over the histogram of the counts, up to their 99.9th percentile.
+
+    Parameters
+    ----------
+    fitted : PoissonMixture or NBMixture
+    X : AnnData, array or sparse matrix of shape (n_samples, n_sites)
+        The counts, of all libraries or of one.
+    ax : Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from skmeth import NBMixture, datasets, plotting
+    >>> snps, _ = datasets.simulate_asm(500)
+    >>> plotting.mixture(NBMixture().fit(snps), snps).get_xlabel()
+    'reads'
+    """
+    expected = fitted.histogram(X)
+    observed = expected.pop("observed")
     ax = canvas(ax, "reads", "share of cells")
-    ax.stairs(density, edges, fill=True, color="0.85", label="observed")
-    counts = np.unique(np.linspace(0, top, 500).round())
-    parts = np.exp(fitted._mixture.log_components(counts)) * fitted.weights_
-    for k, mean in enumerate(fitted.means_):
-        ax.plot(counts, parts[:, k], color=COLOURS[k % len(COLOURS)], label=f"mean {mean:.3g}")
-    ax.plot(counts, parts.sum(1), "k:", label="mixture")
-    ax.set(yscale="log", ylim=(density[density > 0].min() / 2, 2 * density.max()))
+    ax.fill_between(observed.index, observed, step="mid", color="0.85", label="observed")
+    for k, colour in zip(range(len(fitted.means_)), cycle(COLOURS)):
+        ax.plot(expected[k], color=colour, label=f"mean {fitted.means_[k]:.3g}")
+    ax.plot(expected.sum(axis=1), "k:", label="mixture")
+    ax.set(yscale="log", ylim=(observed[observed > 0].min() / 2, 2 * observed.max()))
     return legend(ax)

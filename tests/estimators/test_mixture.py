@@ -26,7 +26,7 @@ def test_agrees_with_flexmix(reference, case):
         for name in ("mixture_counts.csv", "flexmix.csv")
     )
     counts = np.repeat(table["count"], table["frequency"]).to_numpy()[None]
-    ours = (NBMixture if case == "overdispersed" else PoissonMixture)(len(theirs)).fit(counts)
+    ours = (NBMixture if case == "overdispersed" else PoissonMixture)(len(theirs), model="published").fit(counts)
     np.testing.assert_allclose(
         ours.score(counts) * counts.size, theirs["log_likelihood"], atol=1e-4
     )

@@ -1,38 +1,62 @@
 """Mixtures that tell methylated cells from background by their read counts."""
 
-import warnings
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
-from sklearn.exceptions import ConvergenceWarning
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skmeth._assays.libraries import nothing_to_fit, survey
-from skmeth._blocks.lazy import is_lazy
-from skmeth._blocks.tasks import Block
-from skmeth._estimators.base import KeepsCounts, ScoreMixin, SiteEstimator, fitting
+from skmeth._assays.enrichment import failed_beside, pooled_histogram, read_exposure
+from skmeth._assays.libraries import Survey, nothing_to_fit, survey
+from skmeth._blocks.lazy import Matrix, is_lazy
+from skmeth._blocks.tasks import Task
+from skmeth._estimators.base import MODELS, KeepsCounts, ScoreMixin, SiteEstimator, fitting
+from skmeth._estimators.mixture.blocks import LABEL, Scorer
+from skmeth._estimators.mixture.models import LibraryModel, Model, PooledModel, PublishedModel
 from skmeth._kernels.distributions import ratio
-from skmeth._kernels.mixture import Mixture, fit_mixture
-from skmeth._kernels.numerics import distinct
+from skmeth._kernels.mixture.cells import Cells, for_learning
+from skmeth._kernels.mixture.learning import learn_typical
+from skmeth._kernels.mixture.published import MixtureFit, fit_mixture
+from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys, storage
-from skmeth._layout.counts import Counts, counted
+from skmeth._layout.counts import Counts
 from skmeth._layout.finding import array_counts, find_counts
 from skmeth._layout.outputs import copy_sites
 from skmeth._layout.sites import check_same_sites
-from skmeth._parameters import check_between, check_whole
+from skmeth._parameters import check_between, check_option, check_whole
+from skmeth._warnings import report_convergence, warn_about_samples
+
+# Libraries are learned from this many cells in all, within these limits on the number of sites.
+_CELLS_TO_LEARN = 2**21
+_MIN_SITES_TO_LEARN = 2**13
+_MAX_SITES_TO_LEARN = 2**16
+
+_HISTOGRAM_BINS = 100
 
 _SHARED_DOC = """
     Every cell of ``X`` is one draw. ``X`` is an AnnData, an array or a sparse matrix, samples x
-    sites. In an AnnData, cells with genotype -1 are left out, and so are empty libraries.
+    sites. In an AnnData each sample is a library. Cells with genotype -1 are left out, and so are
+    failed libraries. All the cells of an array are taken as one library.
 
     Parameters
     ----------
     n_components : int, default=2
         With two, the components are background and methylated. With three, the middle one
         serves heterozygotes with one methylated allele.
+    model : {"empirical", "published"}, default="empirical"
+        ``"published"`` is the maximum likelihood of the pooled counts, as in Hu et al. (2013).
+        Under ``"empirical"`` each library has its own depth, enrichment and methylated share,
+        and more reads never mean less methylated.
+    exposure : str, optional
+        A ``var`` column that scales the mean, such as each site's length or number of CpGs. It is
+        read at fit. Sites where it is 0 are left out. Empirical model only, as is the next.
+    control : str, optional
+        The layer that holds each sample's input or unbound reads, or a ``var`` column if one
+        control serves all. It scales the mean, as far as its depth allows.
     tol : float, default=1e-3
         Stop when the gradient is below this, in standard errors of the parameters.
     max_iter : int, default=500
@@ -40,18 +64,31 @@ _SHARED_DOC = """
     layer, genotype_layer : str
         Where an AnnData holds the reads (None: ``X``) and, if it has them, the genotypes.
     random_state : int or None, default=0
-        Seeds :meth:`sample`. Fitting is deterministic.
+        Seeds :meth:`sample`, and the choice of the sites (at most 65,536) that libraries are
+        learned from.
     n_jobs : int, default=-1
         Threads; -1 uses all cores.
 
     Attributes
     ----------
     weights_, means_ : ndarray of shape (n_components,)
-        By ascending mean.
+        By ascending mean; those of a typical library, at the mean exposure and control.
     sizes_ : ndarray of shape (n_components,)
         Variance is mean + mean**2 / size (Hu et al.'s phi). Infinite for a Poisson component.
+        The empirical model has one size for all.
+    dropout_ : float
+        The share of the background that can have no reads, such as gaps in the assembly. Only
+        the empirical :class:`NBMixture` has any.
+    libraries_ : DataFrame
+        By sample at fit: its ``size_factor``, its ``enrichment`` (the last mean over the first)
+        and its ``methylated`` share of sites. Empirical model on an AnnData only.
     converged_ : bool
     n_iter_ : int
+
+    References
+    ----------
+    Hu, Ji, Xu and Ting (2013). Statistics in Biosciences 5, 179-197.
+    doi:10.1007/s12561-013-9086-9
 """
 
 
@@ -64,6 +101,9 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         self,
         n_components: int = 2,
         *,
+        model: str = "empirical",
+        exposure: str | None = None,
+        control: str | None = None,
         tol: float = 1e-3,
         max_iter: int = 500,
         layer: str | None = None,
@@ -72,6 +112,9 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         n_jobs: int | None = -1,
     ) -> None:
         self.n_components = n_components
+        self.model = model
+        self.exposure = exposure
+        self.control = control
         self.tol = tol
         self.max_iter = max_iter
         self.layer = layer
@@ -80,19 +123,59 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the maximum likelihood. ``y`` is ignored."""
+    def fit(self, X: AnnData | Matrix, y: object = None) -> Self:
+        """Learn the components.
+
+        Parameters
+        ----------
+        X : AnnData, array or sparse matrix of shape (n_samples, n_sites)
+            Read counts.
+        y : object, optional
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
+        check_option("model", self.model, MODELS)
+        if self.model == "published" and self._is_scaled:
+            raise ValueError(
+                "The published model has no exposure or control. Use model='empirical'."
+            )
         counts = self._counts(X)
+        self._exposure = None if self.exposure is None else read_exposure(X, self.exposure)
         if isinstance(X, AnnData):
-            return self._fit_counts(counts, survey(counts).failed())
-        validate_data(self, X, skip_check_array=True)
-        return self._fit_counts(counts, False)
+            self._survey: Survey | None = survey(counts)
+            failed = self._survey.failed()
+            warn_about_samples(counts.samples[failed], "no reads, so the probabilities are NaN.")
+        else:
+            validate_data(self, X, skip_check_array=True)
+            self._survey = None
+            failed = np.zeros(len(counts.samples), bool)
+
+        histogram = pooled_histogram(counts, failed)
+        published = self._fit_published(counts, *histogram)
+        self._model = self._fit_model(counts, Cells.plain(*histogram), published)
+        self.weights_, self.means_, self.sizes_ = self._model.mixture
+        self.dropout_ = self._model.dropout
+        if isinstance(self._model, LibraryModel):
+            self.libraries_ = self._model.table
+        self.n_iter_ = self._model.n_iter
+        self.converged_ = self._report(self._model.converged and published.converged)
+        self._remember_sites(counts)
+        return self
 
     def _fit_counts(self, counts: Counts, failed: np.ndarray | bool) -> Self:
+        """Set ``_mixture`` alone, which is all that a screener needs."""
+        self._report(self._fit_published(counts, *pooled_histogram(counts, failed)).converged)
+        return self
+
+    def _fit_published(
+        self, counts: Counts, values: np.ndarray, frequencies: np.ndarray
+    ) -> MixtureFit:
         check_whole("n_components", self.n_components, 1, 100)
         check_whole("max_iter", self.max_iter, 1)
         check_between("tol", self.tol, 0)
-        values, frequencies = self._histogram(counts, failed)
         if not values.any():
             raise nothing_to_fit(counts, keys.TOTAL)
         fit = fit_mixture(
@@ -103,112 +186,272 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
             tol=self.tol,
             max_iter=self.max_iter,
         )
-        if not fit.converged:
-            warnings.warn("The mixture did not converge. Raise max_iter.", ConvergenceWarning, 3)
-        self.weights_, self.means_, self.sizes_ = fit.mixture
-        self.converged_, self.n_iter_ = fit.converged, fit.n_iter
-        self._remember_sites(counts)
-        return self
+        self._mixture = fit.mixture
+        return fit
 
-    def transform(self, X: Any) -> Any:
-        """The probability that each cell is not background.
+    def _fit_model(self, counts: Counts, pooled: Cells, published: MixtureFit) -> Model:
+        family = self._overdispersed
+        if self.model == "published":
+            return PublishedModel(published, overdispersed=family)
+        learn = partial(
+            learn_typical,
+            n_components=self.n_components,
+            overdispersed=family,
+            tol=self.tol,
+            max_iter=self.max_iter,
+        )
+        if self._survey is None:
+            return PooledModel(learn([for_learning(pooled)]), overdispersed=family)
+        chosen = self._choose_sites(counts)
+        return LibraryModel(counts, chosen, self._exposure, learn, overdispersed=family)
 
-        An array gives an array. An AnnData gives a copy with ``layers["p_methylated"]`` and,
-        for a later :class:`ASMScreener`, the components in ``uns["mixture"]``.
+    def _choose_sites(self, counts: Counts) -> np.ndarray:
+        n_sites = _CELLS_TO_LEARN // len(counts.samples)
+        n_sites = min(max(n_sites, _MIN_SITES_TO_LEARN), _MAX_SITES_TO_LEARN)
+        return subsample(len(counts.sites), n_sites, self.random_state)
+
+    def _report(self, converged: bool) -> bool:
+        problems = [] if converged else ["It stopped early. Raise max_iter."]
+        return report_convergence(type(self).__name__, problems)
+
+    def transform(self, X: AnnData | Matrix) -> AnnData | Matrix:
+        """Give the probability that each cell is not background.
+
+        Parameters
+        ----------
+        X : AnnData, array or sparse matrix of shape (n_samples, n_sites)
+            Any samples, on the sites of the fit.
+
+        Returns
+        -------
+        AnnData or ndarray
+            An array for an array. For an AnnData, a copy with ``layers["p_methylated"]``, NaN where
+            a cell is left out. Its ``uns["mixture"]`` holds the published model's components under
+            either ``model``, for a later :class:`ASMScreener`.
         """
-        counts = self._fitted_counts(X)
-        work = partial(_by_cell, self._mixture)
-        layers = counts.fill(work, {keys.P_METHYLATED: float}, keep_lazy=True)
+        counts, scorer, tasks = self._plan(X)
+        dtypes = {keys.P_METHYLATED: float}
+        layers = counts.fill_tasks(scorer.methylated, dtypes, tasks, keep_lazy=True)
         if not isinstance(X, AnnData):
             return layers[keys.P_METHYLATED]
         out = copy_sites(X)
         out.layers.update(layers)
-        out.uns[keys.MIXTURE] = {**self._mixture._asdict(), "overdispersed": self._overdispersed}
+        published = {field: part.copy() for field, part in self._mixture._asdict().items()}
+        out.uns[keys.MIXTURE] = {**published, "overdispersed": self._overdispersed}
         return out
 
     _annotate = transform
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Each cell's most probable component, samples x sites; -1 where it is not counted."""
-        return self._fitted_counts(X).fill(partial(_by_cell, self._mixture), {"label": int})[
-            "label"
-        ]
+    def predict(self, X: AnnData | Matrix) -> np.ndarray:
+        """Give each cell's most probable component.
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Samples x sites x components."""
-        counts = self._fitted_counts(X)
-        shape = len(counts.samples), len(counts.sites), len(self.means_)
-        storage.check_fits_in_memory(2 * 8 * shape[0] * shape[1] * shape[2])
-        return np.concatenate(list(counts.map(partial(_probabilities, self._mixture))), axis=1)
+        Parameters
+        ----------
+        X : AnnData, array or sparse matrix of shape (n_samples, n_sites)
 
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Each sample's mean log-likelihood per cell."""
+        Returns
+        -------
+        ndarray of shape (n_samples, n_sites)
+            0 is the background, and -1 a cell that is left out.
+        """
+        counts, scorer, tasks = self._plan(X)
+        return counts.fill_tasks(scorer.labels, {LABEL: int}, tasks)[LABEL]
+
+    def predict_proba(self, X: AnnData | Matrix) -> np.ndarray:
+        """Give each cell's probability of each component.
+
+        Parameters
+        ----------
+        X : AnnData, array or sparse matrix of shape (n_samples, n_sites)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_sites, n_components)
+            NaN where a cell is left out.
+        """
+        counts, scorer, tasks = self._plan(X)
+        n_values = len(counts.samples) * len(counts.sites) * len(self.means_)
+        storage.check_fits_in_memory(2 * 8 * n_values)  # the blocks, and their join
+        return np.concatenate(list(counts.map_tasks(scorer.probabilities, tasks)), axis=1)
+
+    def score_samples(self, X: AnnData | Matrix) -> np.ndarray:
+        """Give each sample's mean log-likelihood per cell.
+
+        Parameters
+        ----------
+        X : AnnData, array or sparse matrix of shape (n_samples, n_sites)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            NaN for a failed library.
+        """
         return ratio(*self._log_likelihood(X))
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean log-likelihood per cell."""
+    def score(self, X: AnnData | Matrix, y: object = None) -> float:
+        """Give the mean log-likelihood per cell, of the cells that are not left out.
+
+        Parameters
+        ----------
+        X : AnnData, array or sparse matrix of shape (n_samples, n_sites)
+        y : object, optional
+            Ignored.
+
+        Returns
+        -------
+        float
+        """
         return float(ratio(*self._log_likelihood(X).sum(1)))
 
-    def aic(self, X: Any) -> float:
-        """Akaike's information criterion; lower is better."""
-        return float(-2 * self._log_likelihood(X)[0].sum() + 2 * self._n_parameters)
+    def aic(self, X: AnnData | Matrix) -> float:
+        """Give Akaike's information criterion.
 
-    def bic(self, X: Any) -> float:
-        """The Bayesian information criterion; lower is better."""
-        total, n_cells = self._log_likelihood(X).sum(1)
-        return float(-2 * total + np.log(n_cells) * self._n_parameters)
+        Parameters
+        ----------
+        X : AnnData, array or sparse matrix of shape (n_samples, n_sites)
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
+        total, n_cells = self._log_likelihood(X)
+        return float(-2 * total.sum() + 2 * self._n_parameters(n_cells))
+
+    def bic(self, X: AnnData | Matrix) -> float:
+        """Give the Bayesian information criterion.
+
+        Parameters
+        ----------
+        X : AnnData, array or sparse matrix of shape (n_samples, n_sites)
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
+        total, n_cells = self._log_likelihood(X)
+        return float(-2 * total.sum() + np.log(n_cells.sum()) * self._n_parameters(n_cells))
+
+    def histogram(self, X: AnnData | Matrix) -> pd.DataFrame:
+        """Compare the counts with what the mixture expects, at up to 65,536 sites.
+
+        Parameters
+        ----------
+        X : AnnData, array or sparse matrix of shape (n_samples, n_sites)
+
+        Returns
+        -------
+        DataFrame
+            By ``reads``, in at most 100 equal steps to their 99.9th percentile: the ``observed``
+            share of cells for each number of reads in the step, and then the share that each
+            component, by its number, expects at the step's middle.
+        """
+        counts, scorer, _ = self._plan(X)
+        chosen = self._choose_sites(counts)
+        rows = scorer.rows(counts.take(chosen), self._exposure_at(chosen))
+        reads = rows.cells.reads[rows.index[rows.index >= 0]]
+        if not len(reads):
+            raise ValueError("Every cell is left out. Give a library that has reads.")
+        top = int(np.quantile(reads, 0.999)) + 1
+        width = (top // _HISTOGRAM_BINS + 1) | 1  # odd, so that a step has a middle
+        edges = np.arange(0, top + width + 1, width)
+        middles = edges[:-1] + width // 2
+        table = pd.DataFrame(scorer.masses(rows, middles).T, pd.Index(middles, name="reads"))
+        table.insert(0, "observed", np.histogram(reads, edges - 0.5)[0] / (width * len(reads)))
+        return table
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Draw counts and their components, each ``n_samples`` x the sites at fit."""
+        """Draw counts of typical libraries, at the sites' exposure and the mean control.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+
+        Returns
+        -------
+        counts, components : ndarray of shape (n_samples, n_sites)
+        """
         check_is_fitted(self)
         check_whole("n_samples", n_samples, 1)
         rng = np.random.default_rng(self.random_state)
         label = rng.choice(len(self.means_), (n_samples, self.n_features_in_), p=self.weights_)
         size = np.minimum(self.sizes_, 1e15)[label]
-        return rng.poisson(rng.gamma(size, self.means_[label] / size)), label
+        mean = self.means_[label] * (1 if self._exposure is None else self._exposure)
+        counts = rng.poisson(rng.gamma(size, mean / size))
+        counts[(label == 0) & (rng.random(label.shape) < self.dropout_)] = 0
+        return counts, label
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The sites, which ``transform`` keeps."""
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """Name the sites, which ``transform`` keeps.
+
+        Parameters
+        ----------
+        input_features : array-like, optional
+            Names to give in place of those at fit.
+
+        Returns
+        -------
+        ndarray of str
+        """
         check_is_fitted(self)
-        return np.asarray(
-            self.sites_.astype(str) if input_features is None else input_features, object
-        )
+        names = self.sites_.astype(str) if input_features is None else input_features
+        return np.asarray(names, object)
 
     @property
-    def _mixture(self) -> Mixture:
-        return Mixture(self.weights_, self.means_, self.sizes_)
+    def _is_scaled(self) -> bool:
+        return self.exposure is not None or self.control is not None
 
-    @property
-    def _n_parameters(self) -> int:
-        return (2 + self._overdispersed) * len(self.means_) - 1
+    def _n_parameters(self, n_cells: np.ndarray) -> int:
+        return self._model.n_parameters(int(np.count_nonzero(n_cells)))
 
-    @staticmethod
-    def _histogram(
-        counts: Counts, failed: np.ndarray | bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct counts, ascending, and their frequencies."""
-        values, frequencies = np.hstack(list(counts.map(partial(_tally, failed))))
-        values, group = np.unique(values, return_inverse=True)
-        return values, np.bincount(group, frequencies)
+    def _log_likelihood(self, X: AnnData | Matrix) -> np.ndarray:
+        """Each sample's sum, above its number of cells."""
+        counts, scorer, tasks = self._plan(X)
+        return np.sum(list(counts.map_tasks(scorer.log_likelihood, tasks)), axis=0)
 
-    def _log_likelihood(self, X: Any) -> np.ndarray:
-        """Each sample's sum, and its number of cells."""
-        return np.sum(list(self._fitted_counts(X).map(partial(_row_sums, self._mixture))), axis=0)
+    def _exposure_at(self, columns: slice | np.ndarray) -> np.ndarray | None:
+        return None if self._exposure is None else self._exposure[columns]
 
-    def _counts(self, X: Any) -> Counts:
+    def _plan(self, X: AnnData | Matrix) -> tuple[Counts, Scorer, list[Task[np.ndarray | None]]]:
+        counts = self._fitted_counts(X)
+        tasks = [Task(t.columns, t.width, self._exposure_at(t.columns)) for t in counts.tasks()]
+        return counts, self._model.scorer(counts, self._failed(X, counts)), tasks
+
+    def _failed(self, X: AnnData | Matrix, counts: Counts) -> np.ndarray:
+        if self._survey is None or not isinstance(X, AnnData):
+            return np.zeros(len(counts.samples), bool)
+        return failed_beside(survey(counts), self._survey)
+
+    def _counts(self, X: AnnData | Matrix) -> Counts:
         if isinstance(X, AnnData):
-            optional = {keys.GENOTYPE: self.genotype_layer}
-            return find_counts(X, self.layer, optional=optional, n_jobs=self.n_jobs)
+            if not isinstance(self.control, str | None):
+                raise ValueError(
+                    f"control cannot be a {type(self.control).__name__}. Put the control's reads "
+                    "in a layer or a var column, and give its name."
+                )
+            return find_counts(
+                X,
+                self.layer,
+                required=None if self.control is None else {keys.CONTROL: self.control},
+                optional={keys.GENOTYPE: self.genotype_layer},
+                n_jobs=self.n_jobs,
+            )
+        if self._is_scaled:
+            raise TypeError(
+                f"exposure and control name parts of an AnnData, and X is a {type(X).__name__}. "
+                "Give an AnnData that holds them."
+            )
         if not is_lazy(X):
             X = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=self)
         return array_counts(X, self.n_jobs)
 
-    def _fitted_counts(self, X: Any) -> Counts:
+    def _fitted_counts(self, X: AnnData | Matrix) -> Counts:
         check_is_fitted(self)
         counts = self._counts(X)
         if not isinstance(X, AnnData):
             validate_data(self, X, reset=False, skip_check_array=True)
-        elif self.sites_.dtype != int:  # sites that had names at fit
+        elif self._survey is not None:  # the sites had names at fit
             check_same_sites(self.sites_, counts.sites)
         return counts
 
@@ -221,7 +464,7 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
 
 
 class PoissonMixture(CountMixture):
-    __doc__ = f"""A mixture of Poisson counts: equation 4 of Hu et al. (2013).
+    __doc__ = f"""A mixture of Poisson counts, after equation 4 of Hu et al. (2013).
     {_SHARED_DOC}
     Examples
     --------
@@ -234,7 +477,7 @@ class PoissonMixture(CountMixture):
 
 
 class NBMixture(CountMixture):
-    __doc__ = f"""A mixture of negative binomial counts: equation 8 of Hu et al. (2013).
+    __doc__ = f"""A mixture of negative binomial counts, after equation 8 of Hu et al. (2013).
     {_SHARED_DOC}
     Examples
     --------
@@ -245,36 +488,3 @@ class NBMixture(CountMixture):
     """
 
     _overdispersed = True
-
-
-def _tally(failed: np.ndarray | bool, block: Block) -> np.ndarray:
-    """Counts and their frequencies. Large ones are listed singly, to bound the table."""
-    mask, cap = counted(block) & ~np.reshape(failed, (-1, 1)), 2**16
-    counts = block[keys.TOTAL].ravel() if mask.all() else block[keys.TOTAL][mask]
-    frequencies, large = np.bincount(np.minimum(counts, cap))[:cap], counts[counts >= cap]
-    small = np.flatnonzero(frequencies)
-    return np.array([np.r_[small, large], np.r_[frequencies[small], np.ones_like(large)]])
-
-
-def _look_up(mixture: Mixture, block: Block) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each cell's row in tables of log P(count) and P(component | count); the last is NaN."""
-    index, (values,) = distinct(block[keys.TOTAL])
-    log_density, share = mixture.posterior(values)
-    index[~counted(block)] = -1
-    return index, np.r_[log_density, np.nan], np.vstack([share, np.full(share.shape[1], np.nan)])
-
-
-def _by_cell(mixture: Mixture, block: Block) -> Block:
-    index, _, share = _look_up(mixture, block)
-    label = np.r_[share[:-1].argmax(1), -1]
-    return {keys.P_METHYLATED: (1 - share[:, 0])[index], "label": label[index]}
-
-
-def _probabilities(mixture: Mixture, block: Block) -> np.ndarray:
-    index, _, share = _look_up(mixture, block)
-    return share.take(index, axis=0)
-
-
-def _row_sums(mixture: Mixture, block: Block) -> np.ndarray:
-    index, log_density, _ = _look_up(mixture, block)
-    return np.array([np.nansum(log_density[index], axis=1), (index >= 0).sum(1)])

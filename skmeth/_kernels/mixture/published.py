@@ -10,6 +10,7 @@ from skmeth._kernels.numerics import maximise
 
 _MIN_MEAN = 1e-10
 _MAX_FLOOR = 10_000  # the counts under a floor are summed one by one
+_EM_STEPS = 10
 
 
 class Mixture(NamedTuple):
@@ -20,11 +21,11 @@ class Mixture(NamedTuple):
     sizes: np.ndarray
 
     def log_components(self, counts: np.ndarray) -> np.ndarray:
-        """log P(count | component), with components along a new last axis."""
+        """log P(count | component) in (M1), with components along a new last axis."""
         return nb_logpmf(counts[..., None], self.means, self.sizes)
 
     def posterior(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """log P(count), and P(component | count)."""
+        """log P(count) under (M1), and P(component | count) along a new last axis."""
         joint = self.log_components(counts) + np.log(self.weights)
         peak = joint.max(-1, keepdims=True)
         share = np.exp(joint - peak)
@@ -49,7 +50,7 @@ def fit_mixture(
     tol: float = 1e-3,
     max_iter: int = 500,
 ) -> MixtureFit:
-    """Maximum likelihood on distinct counts, ascending, and their frequencies.
+    """The maximum of (M2), from vectors of distinct counts, ascending, and their frequencies.
 
     EM from several splits of the counts finds the basins, and L-BFGS their tops, since EM crawls
     where components overlap. Counts under ``floor`` are taken to have been removed.
@@ -69,7 +70,7 @@ def fit_mixture(
 def mixing_weights(
     likelihood: np.ndarray, pseudo_counts: np.ndarray, n_steps: int
 ) -> tuple[np.ndarray, float]:
-    """EM for the weights of fixed components, in columns; also the log posterior reached."""
+    """EM (C9) on items x components likelihoods: the weights, and the log posterior reached."""
     weights = pseudo_counts / pseudo_counts.sum()
     for _ in range(n_steps):
         weights = weights * ((1 / (likelihood @ weights)) @ likelihood) + pseudo_counts
@@ -85,7 +86,7 @@ def _em(
     below = above - frequencies[:, None] / frequencies.sum()
     cuts = np.linspace(0, 1, n_components + 1) ** (1 / skew)
     mass = np.maximum(np.minimum(above, cuts[1:]) - np.maximum(below, cuts[:-1]), 0)
-    for step in range(10):
+    for step in range(_EM_STEPS):
         weights = mass.sum(0) + 1e-300
         # Components that start on one tied count must be parted, and none may start at zero.
         apart = 0.05 * np.arange(1, n_components + 1) if step == 0 else _MIN_MEAN
@@ -107,12 +108,14 @@ def _polish(
     tol: float,
     max_iter: int,
 ) -> MixtureFit:
-    k, n = len(start.means), frequencies.sum()
-    n_parts = 3 if np.isfinite(start.sizes).all() else 2
+    k = len(start.means)
+    n_cells = frequencies.sum()
+    overdispersed = np.isfinite(start.sizes).all()
+    n_parts = 3 if overdispersed else 2  # of weights, means and sizes
     counts = np.r_[np.arange(floor), values]
 
     def unpack(theta: np.ndarray) -> Mixture:
-        sizes = np.exp(theta[2 * k :]) if n_parts == 3 else start.sizes
+        sizes = np.exp(theta[2 * k :]) if overdispersed else start.sizes
         return Mixture(special.softmax(theta[:k]), np.exp(theta[k : 2 * k]), sizes)
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
@@ -121,12 +124,13 @@ def _polish(
         removed = np.exp(log_density[:floor])
         kept = max(1 - removed.sum(), 1e-9)
         # Fisher's identity, with the removed counts entering at their expected frequencies.
-        mass = share * np.r_[n * removed / kept, frequencies][:, None]
-        at = counts[:, None], mixture.means, mixture.sizes
-        gradient = [mass.sum(0) - mass.sum() * mixture.weights, (mass * nb_mean_score(*at)).sum(0)]
-        if n_parts == 3:
-            gradient.append((mass * nb_size_score(*at)).sum(0))
-        return frequencies @ log_density[floor:] - n * np.log(kept), np.concatenate(gradient)
+        mass = share * np.r_[n_cells * removed / kept, frequencies][:, None]
+        scores = (nb_mean_score, nb_size_score) if overdispersed else (nb_mean_score,)
+        gradient = [mass.sum(0) - mass.sum() * mixture.weights]
+        for score in scores:
+            gradient.append((mass * score(counts[:, None], mixture.means, mixture.sizes)).sum(0))
+        value = frequencies @ log_density[floor:] - n_cells * np.log(kept)
+        return value, np.concatenate(gradient)
 
     limits = [(1e-12, 1e3), (_MIN_MEAN, 10 * values[-1] + 10), (1e-3, MAX_SIZE)]
     information = [np.ones(k), 1 / (1 / start.means + 1 / start.sizes) + 0.01, np.full(k, 0.1)]
@@ -134,7 +138,7 @@ def _polish(
         objective,
         np.log(np.concatenate(start[:n_parts])),
         np.log(np.repeat(limits[:n_parts], k, axis=0)),
-        np.concatenate([1 + n * start.weights * each for each in information[:n_parts]]),
+        np.concatenate([1 + n_cells * start.weights * each for each in information[:n_parts]]),
         tol=tol,
         max_iter=max_iter,
     )

@@ -1,0 +1,139 @@
+"""What a mixture keeps of its fit, and how that gives the parameters for later samples."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from skmeth._assays.enrichment import Observed, observe
+from skmeth._assays.libraries import LibraryCache, nothing_to_fit
+from skmeth._estimators.mixture.blocks import EmpiricalScorer, PublishedScorer, Scorer
+from skmeth._kernels.mixture.cells import Cells, Control
+from skmeth._kernels.mixture.learning import TypicalFit, learn_libraries
+from skmeth._kernels.mixture.libraries import components
+from skmeth._kernels.mixture.published import Mixture, MixtureFit
+from skmeth._layout import keys
+from skmeth._layout.counts import Counts
+from skmeth._warnings import warn_about_samples
+
+Learner: TypeAlias = Callable[[list[Cells]], TypicalFit]
+
+
+class PublishedModel:
+    """The paper's mixture, the same for every cell."""
+
+    dropout = 0.0
+
+    def __init__(self, fit: MixtureFit, *, overdispersed: bool) -> None:
+        self.mixture = fit.mixture
+        self.n_iter = fit.n_iter
+        self.converged = fit.converged
+        self.overdispersed = overdispersed
+
+    def n_parameters(self, n_libraries: int) -> int:
+        return (2 + self.overdispersed) * len(self.mixture.means) - 1
+
+    def scorer(self, counts: Counts, failed: np.ndarray) -> Scorer:
+        return PublishedScorer(np.where(failed, -1, 0), None, self.mixture)
+
+
+class PooledModel:
+    """The empirical mixture of an array, whose cells are all one library."""
+
+    def __init__(self, fit: TypicalFit, *, overdispersed: bool) -> None:
+        self.typical = fit.typical
+        weights, means = components(fit.typical.theta)
+        self.mixture = Mixture(weights, means, np.full(len(means), fit.typical.noise.size))
+        self.dropout = fit.typical.noise.dropout
+        self.n_iter = fit.n_iter
+        self.converged = fit.converged
+        self.overdispersed = overdispersed
+
+    def n_parameters(self, n_libraries: int) -> int:
+        return len(self.typical.theta) - 1 + 2 * self.overdispersed
+
+    def scorer(self, counts: Counts, failed: np.ndarray) -> Scorer:
+        weights, means = self.mixture.weights[:, None], self.mixture.means[:, None]
+        return EmpiricalScorer(np.where(failed, -1, 0), None, weights, means, self.typical.noise)
+
+
+class _Libraries(NamedTuple):
+    theta: np.ndarray
+    converged: np.ndarray
+    control: Control | None
+    lacks_control: np.ndarray
+
+
+class LibraryModel(PooledModel):
+    """The empirical mixture of an AnnData. Each library is placed by its counts at ``chosen``."""
+
+    def __init__(
+        self,
+        counts: Counts,
+        chosen: np.ndarray,
+        exposure: np.ndarray | None,
+        learn: Learner,
+        *,
+        overdispersed: bool,
+    ) -> None:
+        self.chosen = chosen
+        self.exposure = None if exposure is None else exposure[chosen]
+        block = counts.take(chosen)
+        observed = observe(block, self.exposure)
+        usable = _usable(counts, observed)
+        fit = learn([observed.cells[j] for j in np.flatnonzero(usable)])
+        super().__init__(fit, overdispersed=overdispersed)
+
+        libraries = self._place(observed)
+        self._cache: LibraryCache[_Libraries] = LibraryCache()
+        self._cache.remember(tuple(block.values()), libraries)
+        self.converged &= bool(libraries.converged[usable].all())
+        self.table = self._describe(libraries.theta, counts.samples)
+        self.table.loc[~usable] = np.nan
+
+    def n_parameters(self, n_libraries: int) -> int:
+        return n_libraries * (len(self.typical.theta) - 1) + 2 * self.overdispersed
+
+    def scorer(self, counts: Counts, failed: np.ndarray) -> Scorer:
+        block = counts.take(self.chosen)
+        libraries = self._cache.recall(
+            tuple(block.values()), lambda: self._place(observe(block, self.exposure))
+        )
+        own = np.where(failed | libraries.lacks_control, -1, np.arange(len(failed)))
+        weights, means = components(libraries.theta)
+        return EmpiricalScorer(own, libraries.control, weights.T, means.T, self.typical.noise)
+
+    def _place(self, observed: Observed) -> _Libraries:
+        theta, converged = learn_libraries(observed.cells, self.typical)
+        return _Libraries(theta, converged, observed.control, observed.lacks_control)
+
+    def _describe(self, theta: np.ndarray, samples: pd.Index) -> pd.DataFrame:
+        weights, means = components(theta)
+        columns = {
+            keys.SIZE_FACTOR: np.exp(np.log(means / self.mixture.means).mean(1)),
+            "enrichment": means[:, -1] / means[:, 0],
+            "methylated": 1 - weights[:, 0],
+        }
+        return pd.DataFrame(columns, samples)
+
+
+def _usable(counts: Counts, observed: Observed) -> np.ndarray:
+    """The libraries to learn from."""
+    if observed.lacks_control.all():
+        raise nothing_to_fit(counts, keys.CONTROL)
+    has_reads = np.array([cells.reads.any() for cells in observed.cells])
+    warn_about_samples(
+        counts.samples[has_reads & observed.lacks_control],
+        "no control reads, so the probabilities are NaN.",
+    )
+    usable = has_reads & ~observed.lacks_control
+    if not usable.any():
+        raise ValueError(
+            "There are no reads at the sites that were chosen to learn from. Count reads in wider "
+            "windows, or drop the empty sites with SiteFilter."
+        )
+    return usable
+
+
+Model: TypeAlias = PublishedModel | PooledModel

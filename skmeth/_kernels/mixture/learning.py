@@ -1,0 +1,160 @@
+"""Learn the typical library and the noise, from a few libraries fitted together."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skmeth._kernels.distributions import nb_size_score
+from skmeth._kernels.mixture.cells import Cells, condense
+from skmeth._kernels.mixture.empirical import Noise, log_density
+from skmeth._kernels.mixture.libraries import (
+    Prior,
+    Typical,
+    expect,
+    fit_libraries,
+    gradient,
+    scores,
+    starting_points,
+    unpack,
+)
+from skmeth._kernels.numerics import Maximum, maximise
+
+# However many cells a library has, they weigh as this many against the priors.
+_EVIDENCE = 5000
+
+_LIBRARY_ROWS = 1024
+_LIBRARIES_AT_ONCE = 32
+_JOINT_ROWS = 1024
+_JOINT_LIBRARIES = 8
+_ROUGH_TOL = 0.3  # standard errors, which is enough to rank the starts
+
+_MIN_SIZE = 2.0
+_MAX_SIZE = 1e6
+_MAX_DROPOUT = 0.5
+_DROPOUT_COST = 0.02  # nats for each cell, times log(1 - dropout)
+_MAX_LOG = 50.0  # of a mean or a logit; this only keeps a line search finite
+
+
+class TypicalFit(NamedTuple):
+    typical: Typical
+    n_iter: int
+    converged: bool
+
+
+def _weighed(libraries: Sequence[Cells], n_rows: int) -> Cells:
+    """Libraries x at most ``n_rows``, condensed (M9) and weighed for their prior (M8)."""
+    cells = Cells.stack([condense(library, n_rows) for library in libraries])
+    n_cells = cells.frequency.sum(1, keepdims=True)
+    return cells._replace(frequency=cells.frequency / np.maximum(n_cells / _EVIDENCE, 1))
+
+
+def learn_typical(
+    libraries: Sequence[Cells], n_components: int, *, overdispersed: bool, tol: float, max_iter: int
+) -> TypicalFit:
+    """The top of (M3) x (M8) over the libraries' parameters and the noise.
+
+    Each library is given as ordered rows. Of many, a few are taken evenly by depth.
+    """
+    ranked = sorted(libraries, key=_rank)
+    n_taken = min(len(ranked), _JOINT_LIBRARIES)
+    taken = [ranked[(2 * i + 1) * len(ranked) // (2 * n_taken)] for i in range(n_taken)]
+    cells = _weighed(taken, _JOINT_ROWS // n_taken)
+    posterior = _JointPosterior(cells, n_components, overdispersed)
+    starts = [_split(cells, n_components, skew, overdispersed) for skew in (8.0, 2.0, 0.5)]
+    rough = [posterior.climb(posterior.guess(start), _ROUGH_TOL, max_iter) for start in starts]
+    best = posterior.climb(max(rough, key=lambda top: top.value).x, tol, max_iter)
+    theta, noise = posterior.split(best.x)
+    if noise.size > 0.99 * _MAX_SIZE:
+        noise = noise._replace(size=np.inf)
+    return TypicalFit(Typical(theta.mean(0), noise), max(best.n_iter, 1), best.converged)
+
+
+def learn_libraries(libraries: Sequence[Cells], typical: Typical) -> tuple[np.ndarray, np.ndarray]:
+    """Libraries x (2 components) under (M8), from ordered rows; and whether each converged."""
+    fits = [
+        fit_libraries(_weighed(libraries[j : j + _LIBRARIES_AT_ONCE], _LIBRARY_ROWS), typical)
+        for j in range(0, len(libraries), _LIBRARIES_AT_ONCE)
+    ]
+    theta, converged = zip(*fits, strict=True)
+    return np.concatenate(theta), np.concatenate(converged)
+
+
+def _rank(cells: Cells) -> tuple[float, bytes]:
+    """By depth. Ties go by the counts themselves, so that the order of samples plays no part."""
+    depth = np.average(cells.reads, weights=cells.frequency)
+    return float(depth), cells.reads.tobytes() + cells.frequency.tobytes()
+
+
+def _split(cells: Cells, n_components: int, skew: float, overdispersed: bool) -> Typical:
+    """A start: the cells, put on one depth, are cut into components at quantiles."""
+    exposed = cells.frequency * cells.scale
+    depth = ((cells.frequency * cells.reads).sum(1) + 1) / exposed.sum(1)
+    relative = (cells.reads / cells.scale / depth[:, None]).ravel()
+    order = np.argsort(relative)
+    frequency = cells.frequency.ravel()[order] / cells.frequency.sum()
+    cuts = np.linspace(0, 1, n_components + 1) ** (1 / skew)
+    below = np.interp(
+        cuts, np.r_[0, frequency.cumsum()], np.r_[0, (frequency * relative[order]).cumsum()]
+    )
+    weights = np.diff(cuts)
+    # Components that start on one tied count must be parted, and none may start at zero.
+    means = np.diff(below) / weights + 0.05 * np.arange(1, n_components + 1)
+    theta = np.r_[np.log(means) + np.log(depth).mean(), np.log(weights)]
+    return Typical(theta, Noise(2 * _MIN_SIZE, 0.0) if overdispersed else Noise(np.inf, 0.0))
+
+
+class _JointPosterior:
+    """A function of every library's theta and, if overdispersed, the log size and the dropout."""
+
+    def __init__(self, cells: Cells, n_components: int, overdispersed: bool) -> None:
+        self.cells = cells
+        self.prior = Prior(n_components)
+        self.overdispersed = overdispersed
+        self.shape = len(cells.reads), 2 * n_components
+        self.n_cells = cells.frequency.sum()
+
+    def split(self, x: np.ndarray) -> tuple[np.ndarray, Noise]:
+        if not self.overdispersed:
+            return x.reshape(self.shape), Noise(np.inf, 0.0)
+        return x[:-2].reshape(self.shape), Noise(float(np.exp(x[-2])), float(x[-1]))
+
+    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        cells, (theta, noise) = self.cells, self.split(x)
+        found = expect(cells, theta, noise)
+        # The best centre is the libraries' mean, so the gradient need not follow it.
+        log_prior, prior_slope = self.prior.log_density(theta, theta.mean(0))
+        value = (cells.frequency * log_density(cells, found, noise)).sum() + log_prior.sum()
+        slope = (gradient(cells, theta, scores(cells, found)) + prior_slope).ravel()
+        if not self.overdispersed:
+            return value, slope
+
+        frequency = cells.frequency[:, None]
+        drawn = frequency * found.share
+        drawn[:, :1] -= frequency * found.dropped
+        by_cell_size = drawn * nb_size_score(cells.reads[:, None], found.mean, found.size)
+        by_size = (by_cell_size * found.size * (1 + cells.spread[:, None])).sum() / noise.size
+
+        cost = _DROPOUT_COST * self.n_cells
+        value += cost * np.log1p(-noise.dropout)
+        by_dropout = (frequency * found.dropped).sum() / noise.dropout
+        by_dropout -= (drawn[:, 0].sum() + cost) / (1 - noise.dropout)
+        return value, np.r_[slope, by_size, by_dropout]
+
+    def guess(self, start: Typical) -> np.ndarray:
+        x = starting_points(self.cells, start).ravel()
+        return np.r_[x, np.log(start.noise.size), 0.01] if self.overdispersed else x
+
+    def climb(self, x: np.ndarray, tol: float, max_iter: int) -> Maximum:
+        theta, noise = self.split(x)
+        weights, means = unpack(theta)
+        members = self.cells.frequency.sum(1, keepdims=True) * weights
+        by_mean = members / (1 / means + 1 / noise.size)
+        information = (np.hstack([by_mean, members]) + np.diag(self.prior.precision)).ravel()
+        bounds = [(-_MAX_LOG, _MAX_LOG)] * theta.size
+        if self.overdispersed:
+            bounds += [(np.log(_MIN_SIZE), np.log(_MAX_SIZE)), (1e-9, _MAX_DROPOUT)]
+            by_size = (members * (means / (means + noise.size)) ** 2).sum() / 2
+            by_dropout = self.n_cells / (noise.dropout + np.exp(-means[:, 0]).mean() + 0.01)
+            information = np.r_[information, 1 + by_size, 1 + by_dropout]
+        return maximise(self, x, bounds, information, tol=tol, max_iter=max_iter)
