@@ -49,7 +49,7 @@ def by_the_paper(total, alt, genotype, mixture, alpha, dirichlet):
 def test_equals_the_papers_equations(mixture, alpha, dirichlet):
     snps, _ = datasets.simulate_hu2013(300, prevalence=0.4, overdispersed=True)
     results = ASMScreener("published", mixture, alpha, dirichlet=dirichlet).fit(snps).results_
-    mixture.fit(snps)
+    mixture.set_params(model="published").fit(snps)
     cells = snps.X.T, snps.layers["alt"].T, snps.layers["genotype"].T
     expected = [
         by_the_paper(*snp, mixture, alpha, dirichlet) for snp in list(zip(*cells, strict=True))[:25]
@@ -77,7 +77,7 @@ def test_results_of_plain_cases(counts, model):
 
 def test_where_the_mixture_comes_from():
     snps, _ = datasets.simulate_hu2013(2000)
-    unfiltered = PoissonMixture().fit(snps)
+    unfiltered = PoissonMixture(model="published").fit(snps)
     deep = SiteFilter(min_total=20).fit_transform(snps)
 
     def means(*steps, X=snps):
@@ -90,7 +90,8 @@ def test_where_the_mixture_comes_from():
         means(ASMScreener("published", FrozenEstimator(unfiltered)), X=deep), unfiltered.means_
     )
     np.testing.assert_allclose(
-        means(PoissonMixture(), ASMScreener("published", NBMixture())), NBMixture().fit(snps).means_
+        means(PoissonMixture(), ASMScreener("published", NBMixture())),
+        NBMixture(model="published").fit(snps).means_,
     )
     with pytest.raises(ValueError, match="needs 2 or 3"):
         means(ASMScreener(mixture=PoissonMixture(4)))

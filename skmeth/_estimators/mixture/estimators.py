@@ -77,12 +77,13 @@ _SHARED_DOC = """
         Variance is mean + mean**2 / size (Hu et al.'s phi). Infinite for a Poisson component.
         The empirical model has one size for all.
     dropout_ : float
-        The share of the background that can have no reads, such as gaps in the assembly. Only
-        the empirical :class:`NBMixture` has any.
+        The share of the background that can have no reads, such as gaps in the assembly. The
+        published model has none.
     libraries_ : DataFrame
         By sample at fit: its ``size_factor``, its ``enrichment`` (the last mean over the first)
         and its ``methylated`` share of sites. Empirical model on an AnnData only.
     converged_ : bool
+        False, with a warning, if the fit stopped early or the counts show too few components.
     n_iter_ : int
 
     References
@@ -161,13 +162,15 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         if isinstance(self._model, LibraryModel):
             self.libraries_ = self._model.table
         self.n_iter_ = self._model.n_iter
-        self.converged_ = self._report(self._model.converged and published.converged)
+        converged = self._model.converged and published.converged
+        self.converged_ = self._report(converged=converged, separate=self._model.separate)
         self._remember_sites(counts)
         return self
 
     def _fit_counts(self, counts: Counts, failed: np.ndarray | bool) -> Self:
         """Set ``_mixture`` alone, which is all that a screener needs."""
-        self._report(self._fit_published(counts, *pooled_histogram(counts, failed)).converged)
+        published = self._fit_published(counts, *pooled_histogram(counts, failed))
+        self._report(converged=published.converged)
         return self
 
     def _fit_published(
@@ -194,11 +197,7 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         if self.model == "published":
             return PublishedModel(published, overdispersed=family)
         learn = partial(
-            learn_typical,
-            n_components=self.n_components,
-            overdispersed=family,
-            tol=self.tol,
-            max_iter=self.max_iter,
+            learn_typical, n_components=self.n_components, tol=self.tol, max_iter=self.max_iter
         )
         if self._survey is None:
             return PooledModel(learn([for_learning(pooled)]), overdispersed=family)
@@ -210,8 +209,14 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         n_sites = min(max(n_sites, _MIN_SITES_TO_LEARN), _MAX_SITES_TO_LEARN)
         return subsample(len(counts.sites), n_sites, self.random_state)
 
-    def _report(self, converged: bool) -> bool:
+    def _report(self, *, converged: bool, separate: bool = True) -> bool:
         problems = [] if converged else ["It stopped early. Raise max_iter."]
+        if not separate:
+            problems.append(
+                f"The counts do not show {self.n_components} separate components. Where they show "
+                "one it is taken for background, though even methylation would look the same. "
+                "Check the enrichment, count in wider windows, or lower n_components."
+            )
         return report_convergence(type(self).__name__, problems)
 
     def transform(self, X: AnnData | Matrix) -> AnnData | Matrix:

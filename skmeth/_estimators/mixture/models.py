@@ -24,6 +24,7 @@ class PublishedModel:
     """The paper's mixture, the same for every cell."""
 
     dropout = 0.0
+    separate = True
 
     def __init__(self, fit: MixtureFit, *, overdispersed: bool) -> None:
         self.mixture = fit.mixture
@@ -43,19 +44,23 @@ class PooledModel:
 
     def __init__(self, fit: TypicalFit, *, overdispersed: bool) -> None:
         self.typical = fit.typical
+        # Both families are fitted with overdispersion, without which any would be taken for a
+        # component. They differ in the density that then shares out the cells.
+        self.noise = fit.typical.noise if overdispersed else fit.typical.noise._replace(size=np.inf)
         weights, means = components(fit.typical.theta)
-        self.mixture = Mixture(weights, means, np.full(len(means), fit.typical.noise.size))
-        self.dropout = fit.typical.noise.dropout
+        self.mixture = Mixture(weights, means, np.full(len(means), self.noise.size))
+        self.dropout = self.noise.dropout
+        self.separate = fit.separate
         self.n_iter = fit.n_iter
         self.converged = fit.converged
         self.overdispersed = overdispersed
 
     def n_parameters(self, n_libraries: int) -> int:
-        return len(self.typical.theta) - 1 + 2 * self.overdispersed
+        return len(self.typical.theta) + self.overdispersed
 
     def scorer(self, counts: Counts, failed: np.ndarray) -> Scorer:
         weights, means = self.mixture.weights[:, None], self.mixture.means[:, None]
-        return EmpiricalScorer(np.where(failed, -1, 0), None, weights, means, self.typical.noise)
+        return EmpiricalScorer(np.where(failed, -1, 0), None, weights, means, self.noise)
 
 
 class _Libraries(NamedTuple):
@@ -93,7 +98,7 @@ class LibraryModel(PooledModel):
         self.table.loc[~usable] = np.nan
 
     def n_parameters(self, n_libraries: int) -> int:
-        return n_libraries * (len(self.typical.theta) - 1) + 2 * self.overdispersed
+        return n_libraries * (len(self.typical.theta) - 1) + 1 + self.overdispersed
 
     def scorer(self, counts: Counts, failed: np.ndarray) -> Scorer:
         block = counts.take(self.chosen)
@@ -102,7 +107,7 @@ class LibraryModel(PooledModel):
         )
         own = np.where(failed | libraries.lacks_control, -1, np.arange(len(failed)))
         weights, means = components(libraries.theta)
-        return EmpiricalScorer(own, libraries.control, weights.T, means.T, self.typical.noise)
+        return EmpiricalScorer(own, libraries.control, weights.T, means.T, self.noise)
 
     def _place(self, observed: Observed) -> _Libraries:
         theta, converged = learn_libraries(observed.cells, self.typical)

@@ -40,6 +40,7 @@ class TypicalFit(NamedTuple):
     typical: Typical
     n_iter: int
     converged: bool
+    separate: bool  # whether the counts show as many components as were asked for
 
 
 def _weighed(libraries: Sequence[Cells], n_rows: int) -> Cells:
@@ -50,7 +51,7 @@ def _weighed(libraries: Sequence[Cells], n_rows: int) -> Cells:
 
 
 def learn_typical(
-    libraries: Sequence[Cells], n_components: int, *, overdispersed: bool, tol: float, max_iter: int
+    libraries: Sequence[Cells], n_components: int, *, tol: float, max_iter: int
 ) -> TypicalFit:
     """The top of (M3) x (M8) over the libraries' parameters and the noise.
 
@@ -60,14 +61,16 @@ def learn_typical(
     n_taken = min(len(ranked), _JOINT_LIBRARIES)
     taken = [ranked[(2 * i + 1) * len(ranked) // (2 * n_taken)] for i in range(n_taken)]
     cells = _weighed(taken, _JOINT_ROWS // n_taken)
-    posterior = _JointPosterior(cells, n_components, overdispersed)
-    starts = [_split(cells, n_components, skew, overdispersed) for skew in (8.0, 2.0, 0.5)]
+    posterior = _JointPosterior(cells, n_components)
+    starts = [_split(cells, n_components, skew) for skew in (8.0, 2.0, 0.5)]
     rough = [posterior.climb(posterior.guess(start), _ROUGH_TOL, max_iter) for start in starts]
     best = posterior.climb(max(rough, key=lambda top: top.value).x, tol, max_iter)
     theta, noise = posterior.split(best.x)
     if noise.size > 0.99 * _MAX_SIZE:
         noise = noise._replace(size=np.inf)
-    return TypicalFit(Typical(theta.mean(0), noise), max(best.n_iter, 1), best.converged)
+    typical = Typical(theta.mean(0), noise)
+    separate = not posterior.prior.is_at_a_limit(typical.theta, posterior.n_cells / n_taken)
+    return TypicalFit(typical, max(best.n_iter, 1), best.converged, separate)
 
 
 def learn_libraries(libraries: Sequence[Cells], typical: Typical) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +89,7 @@ def _rank(cells: Cells) -> tuple[float, bytes]:
     return float(depth), cells.reads.tobytes() + cells.frequency.tobytes()
 
 
-def _split(cells: Cells, n_components: int, skew: float, overdispersed: bool) -> Typical:
+def _split(cells: Cells, n_components: int, skew: float) -> Typical:
     """A start: the cells, put on one depth, are cut into components at quantiles."""
     exposed = cells.frequency * cells.scale
     depth = ((cells.frequency * cells.reads).sum(1) + 1) / exposed.sum(1)
@@ -101,22 +104,19 @@ def _split(cells: Cells, n_components: int, skew: float, overdispersed: bool) ->
     # Components that start on one tied count must be parted, and none may start at zero.
     means = np.diff(below) / weights + 0.05 * np.arange(1, n_components + 1)
     theta = np.r_[np.log(means) + np.log(depth).mean(), np.log(weights)]
-    return Typical(theta, Noise(2 * _MIN_SIZE, 0.0) if overdispersed else Noise(np.inf, 0.0))
+    return Typical(theta, Noise(2 * _MIN_SIZE, 0.01))
 
 
 class _JointPosterior:
-    """A function of every library's theta and, if overdispersed, the log size and the dropout."""
+    """A function of every library's theta, then the log size and the dropout."""
 
-    def __init__(self, cells: Cells, n_components: int, overdispersed: bool) -> None:
+    def __init__(self, cells: Cells, n_components: int) -> None:
         self.cells = cells
         self.prior = Prior(n_components)
-        self.overdispersed = overdispersed
         self.shape = len(cells.reads), 2 * n_components
         self.n_cells = cells.frequency.sum()
 
     def split(self, x: np.ndarray) -> tuple[np.ndarray, Noise]:
-        if not self.overdispersed:
-            return x.reshape(self.shape), Noise(np.inf, 0.0)
         return x[:-2].reshape(self.shape), Noise(float(np.exp(x[-2])), float(x[-1]))
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -126,8 +126,6 @@ class _JointPosterior:
         log_prior, prior_slope = self.prior.log_density(theta, theta.mean(0))
         value = (cells.frequency * log_density(cells, found, noise)).sum() + log_prior.sum()
         slope = (gradient(cells, theta, scores(cells, found)) + prior_slope).ravel()
-        if not self.overdispersed:
-            return value, slope
 
         frequency = cells.frequency[:, None]
         drawn = frequency * found.share
@@ -143,7 +141,7 @@ class _JointPosterior:
 
     def guess(self, start: Typical) -> np.ndarray:
         x = starting_points(self.cells, start).ravel()
-        return np.r_[x, np.log(start.noise.size), 0.01] if self.overdispersed else x
+        return np.r_[x, np.log(start.noise.size), start.noise.dropout]
 
     def climb(self, x: np.ndarray, tol: float, max_iter: int) -> Maximum:
         theta, noise = self.split(x)
@@ -152,9 +150,8 @@ class _JointPosterior:
         by_mean = members / (1 / means + 1 / noise.size)
         information = (np.hstack([by_mean, members]) + np.diag(self.prior.precision)).ravel()
         bounds = [(-_MAX_LOG, _MAX_LOG)] * theta.size
-        if self.overdispersed:
-            bounds += [(np.log(_MIN_SIZE), np.log(_MAX_SIZE)), (1e-9, _MAX_DROPOUT)]
-            by_size = (members * (means / (means + noise.size)) ** 2).sum() / 2
-            by_dropout = self.n_cells / (noise.dropout + np.exp(-means[:, 0]).mean() + 0.01)
-            information = np.r_[information, 1 + by_size, 1 + by_dropout]
+        bounds += [(np.log(_MIN_SIZE), np.log(_MAX_SIZE)), (1e-9, _MAX_DROPOUT)]
+        by_size = (members * (means / (means + noise.size)) ** 2).sum() / 2
+        by_dropout = self.n_cells / (noise.dropout + np.exp(-means[:, 0]).mean() + 0.01)
+        information = np.r_[information, 1 + by_size, 1 + by_dropout]
         return maximise(self, x, bounds, information, tol=tol, max_iter=max_iter)

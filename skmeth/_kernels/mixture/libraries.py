@@ -100,6 +100,13 @@ class Prior:
         barrier = (self.to_gaps.T * is_short[:, None]) @ self.to_gaps
         return self.precision + barrier / _MIN_FOLD_SD**2
 
+    def is_at_a_limit(self, theta: np.ndarray, n_cells: float) -> bool:
+        """Whether only the prior keeps two means apart, or a component from being empty."""
+        weights, _ = unpack(theta)
+        too_close = self.to_gaps @ theta < self.min_gap + _MIN_FOLD_SD
+        members = weights * (n_cells + self.cells.sum()) - self.cells
+        return bool(too_close.any() or (members < _PSEUDO_CELLS).any())
+
     def _shortfall(self, theta: np.ndarray) -> np.ndarray:
         return np.maximum(self.min_gap - theta @ self.to_gaps.T, 0) / _MIN_FOLD_SD
 
