@@ -101,7 +101,7 @@ def observe(block: Block, exposure: np.ndarray | None) -> Observed:
         each = [
             learn_control(c[kept], exposure[kept]) for c, kept in zip(control, mask, strict=True)
         ]
-        prior = Control(*np.transpose(each))
+        prior = Control(*np.array(each).T)
     cells = _every_cell(block, exposure, prior)
     return Observed([for_learning(cells.take(j).take(kept)) for j, kept in enumerate(mask)], prior)
 
@@ -109,7 +109,7 @@ def observe(block: Block, exposure: np.ndarray | None) -> Observed:
 class Rows(NamedTuple):
     """A block's cells, with those that are alike on one row."""
 
-    index: np.ndarray  # samples x sites: each cell's row, or -1 if it is no evidence
+    of_cell: np.ndarray  # samples x sites: each cell's row, or -1 if it is no evidence
     library: np.ndarray
     cells: Cells
 

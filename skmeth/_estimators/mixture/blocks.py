@@ -44,22 +44,22 @@ class Scorer:
 
     def methylated(self, block: Block, exposure: np.ndarray | None) -> Block:
         rows = self.rows(block, exposure)
-        return {keys.P_METHYLATED: np.r_[1 - self._shares(rows)[0], np.nan][rows.index]}
+        return {keys.P_METHYLATED: np.r_[1 - self._shares(rows)[0], np.nan][rows.of_cell]}
 
     def labels(self, block: Block, exposure: np.ndarray | None) -> Block:
         rows = self.rows(block, exposure)
-        return {LABEL: np.r_[self._shares(rows).argmax(0), -1][rows.index]}
+        return {LABEL: np.r_[self._shares(rows).argmax(0), -1][rows.of_cell]}
 
     def probabilities(self, block: Block, exposure: np.ndarray | None) -> np.ndarray:
         rows = self.rows(block, exposure)
         table = np.pad(self._shares(rows).T, ((0, 1), (0, 0)), constant_values=np.nan)
-        return table.take(rows.index, axis=0)
+        return table.take(rows.of_cell, axis=0)
 
     def log_likelihood(self, block: Block, exposure: np.ndarray | None) -> np.ndarray:
         """Each sample's sum, above its number of cells."""
         rows = self.rows(block, exposure)
-        by_cell = np.r_[self._log_density(rows), 0][rows.index]
-        return np.array([by_cell.sum(1), (rows.index >= 0).sum(1)])
+        by_cell = np.r_[self._log_density(rows), 0][rows.of_cell]
+        return np.array([by_cell.sum(1), (rows.of_cell >= 0).sum(1)])
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class EmpiricalScorer(Scorer):
         return log_density(rows.cells, self._membership(rows), self.noise)
 
     def masses(self, rows: Rows, reads: np.ndarray) -> np.ndarray:
-        every = rows.index[rows.index >= 0]
+        every = rows.of_cell[rows.of_cell >= 0]
         some = every[:: -(-len(every) // _CURVE_CELLS)]
         weights, means = (part[:, rows.library[some]] for part in (self.weights, self.means))
         return component_masses(reads, rows.cells.take(some), weights, means, self.noise)

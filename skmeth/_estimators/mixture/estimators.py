@@ -148,7 +148,6 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         if isinstance(X, AnnData):
             self._survey: Survey | None = survey(counts)
             failed = self._survey.failed()
-            warn_about_samples(counts.samples[failed], "no reads, so the probabilities are NaN.")
         else:
             validate_data(self, X, skip_check_array=True)
             self._survey = None
@@ -156,6 +155,7 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
 
         histogram = pooled_histogram(counts, failed)
         published = self._fit_published(counts, *histogram)
+        warn_about_samples(counts.samples[failed], "no reads, so the probabilities are NaN.")
         self._model = self._fit_model(counts, Cells.plain(*histogram), published)
         self.weights_, self.means_, self.sizes_ = self._model.mixture
         self.dropout_ = self._model.dropout
@@ -234,7 +234,7 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
             a cell is left out. Its ``uns["mixture"]`` holds the published model's components under
             either ``model``, for a later :class:`ASMScreener`.
         """
-        counts, scorer, tasks = self._plan(X)
+        counts, scorer, tasks = self._prepare(X)
         dtypes = {keys.P_METHYLATED: float}
         layers = counts.fill_tasks(scorer.methylated, dtypes, tasks, keep_lazy=True)
         if not isinstance(X, AnnData):
@@ -259,7 +259,7 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         ndarray of shape (n_samples, n_sites)
             0 is the background, and -1 a cell that is left out.
         """
-        counts, scorer, tasks = self._plan(X)
+        counts, scorer, tasks = self._prepare(X)
         return counts.fill_tasks(scorer.labels, {LABEL: int}, tasks)[LABEL]
 
     def predict_proba(self, X: AnnData | Matrix) -> np.ndarray:
@@ -274,7 +274,7 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         ndarray of shape (n_samples, n_sites, n_components)
             NaN where a cell is left out.
         """
-        counts, scorer, tasks = self._plan(X)
+        counts, scorer, tasks = self._prepare(X)
         n_values = len(counts.samples) * len(counts.sites) * len(self.means_)
         storage.check_fits_in_memory(2 * 8 * n_values)  # the blocks, and their join
         return np.concatenate(list(counts.map_tasks(scorer.probabilities, tasks)), axis=1)
@@ -352,10 +352,10 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
             share of cells for each number of reads in the step, and then the share that each
             component, by its number, expects at the step's middle.
         """
-        counts, scorer, _ = self._plan(X)
+        counts, scorer, _ = self._prepare(X)
         chosen = self._choose_sites(counts)
         rows = scorer.rows(counts.take(chosen), self._exposure_at(chosen))
-        reads = rows.cells.reads[rows.index[rows.index >= 0]]
+        reads = rows.cells.reads[rows.of_cell[rows.of_cell >= 0]]
         if not len(reads):
             raise ValueError("Every cell is left out. Give a library that has reads.")
         top = int(np.quantile(reads, 0.999)) + 1
@@ -412,13 +412,13 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
 
     def _log_likelihood(self, X: AnnData | Matrix) -> np.ndarray:
         """Each sample's sum, above its number of cells."""
-        counts, scorer, tasks = self._plan(X)
+        counts, scorer, tasks = self._prepare(X)
         return np.sum(list(counts.map_tasks(scorer.log_likelihood, tasks)), axis=0)
 
     def _exposure_at(self, columns: slice | np.ndarray) -> np.ndarray | None:
         return None if self._exposure is None else self._exposure[columns]
 
-    def _plan(self, X: AnnData | Matrix) -> tuple[Counts, Scorer, list[Task[np.ndarray | None]]]:
+    def _prepare(self, X: AnnData | Matrix) -> tuple[Counts, Scorer, list[Task[np.ndarray | None]]]:
         counts = self._fitted_counts(X)
         tasks = [Task(t.columns, t.width, self._exposure_at(t.columns)) for t in counts.tasks()]
         return counts, self._model.scorer(counts, self._failed(X, counts)), tasks
