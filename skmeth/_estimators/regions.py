@@ -144,6 +144,7 @@ def _with_distinct_names(intervals: pd.DataFrame) -> pd.DataFrame:
     In that case rows of one place become one region, whose ``name`` lists all of theirs.
     """
     places = interval_names(intervals)
+    names: pd.Index
     if keys.NAME in intervals:
         names = pd.Index(intervals[keys.NAME].astype(object).fillna(".").astype(str).array)
     elif pd.api.types.is_string_dtype(intervals.index):
@@ -151,7 +152,9 @@ def _with_distinct_names(intervals: pd.DataFrame) -> pd.DataFrame:
     else:
         return intervals.set_axis(places)[~places.duplicated()]
     fresh = ~pd.MultiIndex.from_arrays([places, names]).duplicated()
-    intervals, places, names = intervals[fresh], places[fresh], names[fresh]
+    intervals = intervals[fresh]
+    places = places[fresh]
+    names = names[fresh]
     if names.is_unique and not names.isin(MISSING_SPELLINGS).any():
         return intervals.set_axis(names)
     listed = pd.Series(names + ",", places).groupby(level=0, sort=False).sum().str[:-1]

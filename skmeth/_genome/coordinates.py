@@ -1,6 +1,6 @@
 """Places in a genome, each as one sortable integer."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,9 @@ from skmeth._genome.contigs import plain_contig
 # A locus is contig number x CONTIG_SPAN + position: one sortable integer for a place in the genome.
 CONTIG_SPAN = 2**40
 
+Contigs: TypeAlias = "pd.Series | pd.Categorical"
+Positions: TypeAlias = "pd.Series | np.ndarray"
+
 
 class Coordinates(NamedTuple):
     """Places in a genome, as loci on numbered contigs."""
@@ -18,7 +21,7 @@ class Coordinates(NamedTuple):
     loci: np.ndarray
 
     @classmethod
-    def of(cls, chrom: pd.Series, pos: pd.Series | np.ndarray) -> "Coordinates":
+    def of(cls, chrom: Contigs, pos: Positions) -> "Coordinates":
         """Number the contigs by name, so that loci do not depend on the order of the sites."""
         named = pd.Categorical(chrom)
         contigs = named.categories.astype(str).sort_values()
@@ -35,7 +38,23 @@ class Coordinates(NamedTuple):
     def pos(self) -> np.ndarray:
         return self.loci % CONTIG_SPAN
 
-    def locate(self, chrom: pd.Series, pos: pd.Series | np.ndarray) -> np.ndarray:
+    def name(self, index: int) -> str:
+        """One place, as ``chr1:100``."""
+        contig, pos = divmod(int(self.loci[index]), CONTIG_SPAN)
+        return f"{self.contigs[contig]}:{pos}"
+
+    def by_contig(self) -> dict[str, np.ndarray]:
+        """The indices of the places on each contig that has any."""
+        number = self.loci // CONTIG_SPAN
+        order = np.argsort(number, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(number[order])) + 1)
+        return {self.contigs[number[rows[0]]]: rows for rows in groups if len(rows)}
+
+    def last_positions(self) -> dict[str, int]:
+        pos = self.pos
+        return {contig: int(pos[rows].max()) for contig, rows in self.by_contig().items()}
+
+    def locate(self, chrom: Contigs, pos: Positions) -> np.ndarray:
         """The loci here of places from elsewhere; negative on a contig that is not here."""
         named = pd.Categorical(chrom)
         number = {plain_contig(name): i for i, name in enumerate(self.contigs)}
@@ -53,14 +72,21 @@ class ContigNumbers:
     def names(self) -> pd.Index:
         return pd.Index([name for _, name in self._seen.values()])
 
-    def number(self, chrom: pd.Categorical, pos: np.ndarray) -> Coordinates:
-        numbers = [
-            self._seen.setdefault(plain_contig(name), (len(self._seen), str(name)))[0]
-            for name in chrom.categories
-        ]
-        return Coordinates(
-            self.names, (np.array(numbers) * CONTIG_SPAN)[chrom.codes] + np.asarray(pos)
-        )
+    def number(self, chrom: Contigs, pos: Positions) -> Coordinates:
+        named = pd.Categorical(chrom)
+        numbers = np.array([self._number_of(name) for name in named.categories], np.int64)
+        loci = (numbers * CONTIG_SPAN)[named.codes] + np.asarray(pos, np.int64)
+        return Coordinates(self.names, loci)
+
+    def _number_of(self, name: object) -> int:
+        number, _ = self._seen.setdefault(plain_contig(name), (len(self._seen), str(name)))
+        return number
+
+
+def find_loci(known: np.ndarray, loci: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each locus is among the ascending ``known``, and whether it is there at all."""
+    at = np.minimum(np.searchsorted(known, loci), len(known) - 1)
+    return at, known[at] == loci
 
 
 def genome_order(loci: np.ndarray) -> np.ndarray | None:

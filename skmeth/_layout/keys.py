@@ -35,3 +35,26 @@ TOTAL: Final = "total"
 
 # The genotype of a cell that has no call, was not counted, or lies in a CNV.
 MISSING: Final = -1
+
+# From the readers: var
+ID: Final = "id"
+STRAND: Final = "strand"
+CONTEXT: Final = "context"
+CPG: Final = "cpg"
+MAPPED_REF: Final = "mapped_ref"
+MAPPED_ALT: Final = "mapped_alt"
+BIASED: Final = "biased"
+
+# From the readers: flags in var, and their counts in obs
+DISCORDANT: Final = "discordant"
+IN_CNV: Final = "in_cnv"
+
+# From the readers: obs
+PERSON: Final = "person"
+FORMAT: Final = "format"
+APPROXIMATE: Final = "approximate"
+MODIFICATION: Final = "modification"
+LEFT_OUT_PREFIX: Final = "left_out_"
+
+# From the readers: uns
+VARIANTS_LEFT_OUT: Final = "variants_left_out"

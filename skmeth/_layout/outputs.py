@@ -25,27 +25,28 @@ def copy_sites(adata: AnnData, keep: np.ndarray | None = None) -> AnnData:
     """A copy of all sites, or of those in a mask. Lazy matrices stay lazy."""
     chosen = slice(None) if keep is None else np.flatnonzero(keep)
 
-    def cut(matrix: Matrix) -> Matrix:
-        if is_lazy(matrix):
-            return matrix[:, chosen]
-        if not hasattr(matrix, "copy"):  # backed
-            matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix[...]
-        part = (
-            np.asarray(matrix)[:, chosen] if isinstance(matrix, np.ndarray) else matrix[:, chosen]
-        )
-        return part.copy() if keep is None else part
-
-    def cut_rows(table: Any) -> Any:
-        return deepcopy(getattr(table, "iloc", table)[chosen])
+    def cut_rows(table: Matrix) -> Matrix:
+        return deepcopy(table.iloc[chosen] if isinstance(table, pd.DataFrame) else table[chosen])
 
     return new_anndata(
-        None if adata.X is None else cut(adata.X),
+        None if adata.X is None else _copy_columns(adata.X, chosen),
         var=frame(adata.var).iloc[chosen].copy(),
-        layers={key: cut(matrix) for key, matrix in adata.layers.items() if key is not None},
+        layers={k: _copy_columns(m, chosen) for k, m in adata.layers.items() if k is not None},
         varm={key: cut_rows(table) for key, table in adata.varm.items()},
-        varp={key: cut(matrix)[chosen] for key, matrix in adata.varp.items()},
+        varp={key: _copy_columns(matrix, chosen)[chosen] for key, matrix in adata.varp.items()},
         **_sample_slots(adata),
     )
+
+
+def _copy_columns(matrix: Matrix, chosen: slice | np.ndarray) -> Matrix:
+    if is_lazy(matrix):
+        return matrix[:, chosen]
+    if not hasattr(matrix, "copy"):  # backed
+        matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix[...]
+    elif isinstance(matrix, np.ndarray):  # which may be anndata's view of one
+        matrix = np.asarray(matrix)
+    part = matrix[:, chosen]
+    return part.copy() if isinstance(chosen, slice) else part
 
 
 def with_new_columns(
@@ -61,6 +62,16 @@ def _sample_slots(adata: AnnData) -> dict[str, Any]:
         "obsm": {key: value.copy() for key, value in adata.obsm.items()},
         "obsp": {key: value.copy() for key, value in adata.obsp.items()},
         "uns": deepcopy(dict(adata.uns)),
+        "raw": None if adata.raw is None else _copy_raw(adata),
+    }
+
+
+def _copy_raw(adata: AnnData) -> dict[str, Matrix]:
+    """``raw`` has sites of its own, so it outlives any change of ours."""
+    return {
+        "X": _copy_columns(adata.raw.X, slice(None)),
+        "var": frame(adata.raw.var, copy=True),
+        "varm": {key: value.copy() for key, value in adata.raw.varm.items()},
     }
 
 

@@ -19,9 +19,13 @@ def table_intervals(table: pd.DataFrame) -> Intervals:
             f"The table of intervals lacks {absent}. It needs chrom, start and end "
             "(0-based and half-open, as in BED)."
         )
-    bad = ~((table[keys.START] >= 0) & (table[keys.START] <= table[keys.END]))
+    if not all(pd.api.types.is_numeric_dtype(table[key]) for key in (keys.START, keys.END)):
+        raise ValueError("The table of intervals has text in start or end. Give whole numbers.")
+    ordered = (table[keys.START] >= 0) & (table[keys.START] <= table[keys.END])
+    bad = table[keys.CHROM].isna() | ~ordered.fillna(False)
     if bad.any():
-        raise ValueError(f"Interval {bad.idxmax()!r} does not have 0 <= start <= end.")
+        row = table[[keys.CHROM, keys.START, keys.END]][bad].iloc[0].tolist()
+        raise ValueError(f"The interval {row} does not have a contig and 0 <= start <= end.")
     start, end = (table[key].to_numpy(np.int64) for key in (keys.START, keys.END))
     return Intervals(pd.Categorical(table[keys.CHROM]), start, end)
 
@@ -70,6 +74,17 @@ def join_names(*parts: object) -> pd.Index:
 
     # In pieces, so that a genome's names are not held as text several times over.
     return pd.Index(pd.concat(map(piece, range(0, max(n, 1), 2**17)), ignore_index=True))
+
+
+def site_frame(places: Coordinates) -> pd.DataFrame:
+    """A ``var`` of ``chrom`` and ``pos``, with each site named by them."""
+    chrom, pos = places.chrom.remove_unused_categories(), places.pos
+    return pd.DataFrame({keys.CHROM: chrom, keys.POS: pos}, join_names(chrom, ":", pos), copy=False)
+
+
+def site_places(var: pd.DataFrame) -> Coordinates:
+    """The coordinates of a ``var`` that a reader made."""
+    return Coordinates.of(var[keys.CHROM], var[keys.POS])
 
 
 def interval_names(table: pd.DataFrame) -> pd.Index:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from skmeth.io._alignments.alleles import count_alleles
     from skmeth.io._alignments.tags import count_tags
     from skmeth.io._calls.read import read_bisulfite
+    from skmeth.io._concat import concat
     from skmeth.io._tables.alleles import read_allele_counts
     from skmeth.io._tables.bisulfite import read_bisulfite_table
     from skmeth.io._tables.tags import read_tag_counts
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from skmeth.io._writers.zarr import write_zarr
 
 __all__ = [
+    "concat",
     "count_alleles",
     "count_tags",
     "drop_discordant",
@@ -39,6 +41,7 @@ __all__ = [
     "write_zarr",
 ]
 _HOMES = {
+    "concat": "_concat",
     "count_alleles": "_alignments.alleles",
     "count_tags": "_alignments.tags",
     "drop_discordant": "_variants.prepare",

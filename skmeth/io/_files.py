@@ -3,22 +3,31 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
+
+from skmeth.io._bgzf import bgzf_blocks
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Iterable[PathLike] | Mapping[str, PathLike]
 
-# What tools append to a sample's name.
+_COMPRESSED = (".gz", ".bgz")
+
+# What tools and pipelines append to a sample's name.
 _SUFFIXES = re.compile(
     r"([._](b?gz|bz2|zst|txt|[ct]sv|table|bam|cram|sam|cov|zero|bed|bedgraph|bedmethyl|bismark"
     r"|cpg|cpg_report|cx_report|cytosinereport|merged_cpg_evidence|methylkit|mycpg|allc|cgmap"
-    r"|fastq|sorted|deduplicated|bismark_bt2|pe))+$",
+    r"|fastq|fq|sorted|deduplicated|markdups?|trimmed|(r?1_)?val_1|bismark_(bt2|hisat2|mm2)|pe))+$",
     re.IGNORECASE,
 )
+
+
+def sample_name(path: PathLike) -> str:
+    """A file's name, less its folder and the usual suffixes."""
+    return _SUFFIXES.sub("", PureWindowsPath(path).name)  # which knows both kinds of slash
 
 
 def named_paths(paths: Paths) -> dict[str, str]:
@@ -27,7 +36,7 @@ def named_paths(paths: Paths) -> dict[str, str]:
         pairs = [(str(name), os.fspath(path)) for name, path in paths.items()]
     else:
         listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-        pairs = [(_SUFFIXES.sub("", Path(path).name), os.fspath(path)) for path in listed]
+        pairs = [(sample_name(path), os.fspath(path)) for path in listed]
     if not pairs:
         raise ValueError("No files were given. If a pattern made the list, check that it matches.")
     named: dict[str, str] = {}
@@ -48,6 +57,23 @@ def existing(path: PathLike) -> str:
             f"{path} is not a file. Check the path; for a pattern, give sorted(glob(pattern))."
         )
     return str(Path(path).absolute())
+
+
+def write_text(path: PathLike, pieces: Iterable[bytes], suffixes: Sequence[str]) -> None:
+    """Write a file whole or not at all; as BGZF if its name ends in ``.gz`` or ``.bgz``.
+
+    Before that, the name must end in one of ``suffixes``, in ``.txt``, or in none.
+    """
+    name = Path(Path(path).name.lower())
+    compressed = name.suffix in _COMPRESSED
+    suffix = name.with_suffix("").suffix if compressed else name.suffix
+    if suffix not in (*suffixes, ".txt", ""):
+        raise ValueError(
+            f"{path} ends in '{suffix}', which is not the format that would be written. End it in "
+            f"{' or '.join(suffixes)}, and add .gz to compress it."
+        )
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.writelines(bgzf_blocks(pieces) if compressed else pieces)
 
 
 @contextmanager

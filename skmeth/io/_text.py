@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -10,17 +11,31 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from skmeth._layout.spellings import MISSING_SPELLINGS
+from skmeth.io._bgzf import check_whole_bgzf, is_gzip
 from skmeth.io._files import PathLike, existing
+
+Batch = dict[int, pa.Array]  # some rows, by column
 
 _PEEK_BYTES = 2**20
 _PEEK_LINES = 200
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _COMMENT = re.compile(r'"?(#|track\s|browser\s|sep=)')
-MISSING = list(MISSING_SPELLINGS)
+
+_ALIGNMENTS = (
+    "holds alignments (BAM, CRAM or SAM), not a table. Count them with count_alleles or "
+    "count_tags; for bisulfite or nanopore reads, give the calls from Bismark, MethylDackel or "
+    "modkit to read_bisulfite"
+)
+_VARIANTS = "is a VCF or BCF, not a table. Give it to read_genotypes or read_allele_counts"
+_OTHER_KINDS = {  # by how they open
+    (b"BAM\x01", b"CRAM\x02", b"CRAM\x03", b"@HD\t", b"@SQ\t"): _ALIGNMENTS,
+    (b"BCF\x02", b"##fileformat=VCF"): _VARIANTS,
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a workbook or a zip archive. Save it as CSV UTF-8",
+    (b"\x89HDF",): "is an HDF5 file, not a table. Open it with anndata.read_h5ad",
+    (b"\x26\xfc\x8f\x88", b"\xeb\xf2\x89\x87"): "is a bigWig or bigBed. Convert it to text",
+}
 
 
 class TextFile(NamedTuple):
@@ -30,20 +45,34 @@ class TextFile(NamedTuple):
     separator: str
     preamble: list[str]
     rows: list[list[str]]
+    hidden: int = 0  # leading columns that are not in ``rows``, and are not counted
 
-    def batches(self, header: bool, columns: Sequence[int]) -> Iterator[dict[int, pa.Array]]:
+    def batches(self, columns: Sequence[int], *, header: bool) -> Iterator[Batch]:
         """Some columns, as text with nulls for what is missing, less the empty rows."""
-        skip, width = len(self.preamble) + header, len(self.rows[min(1, len(self.rows) - 1)])
         if len(self.rows) == header:
             return
-        parse = _split_on_blanks if self.separator == " " else _split_on_separator
+        skip = len(self.preamble) + header
+        width = len(self.rows[header]) + self.hidden
+        wanted = [column + self.hidden for column in columns]
         with opened(self.path) as stream:
-            for batch in parse(stream, self.separator, skip, width, columns):
+            if self.separator == " ":
+                parsed = _split_on_blanks(stream, skip, width, wanted)
+            else:
+                parsed = _split_on_separator(stream, self.separator, skip, width, wanted)
+            for batch in parsed:
                 if all(each.null_count for each in batch):
-                    filled = np.any([each.is_valid().to_numpy(False) for each in batch], axis=0)
+                    filled = np.any([np.asarray(each.is_valid()) for each in batch], axis=0)
                     batch = [each.filter(filled) for each in batch]
                 if len(batch[0]):
                     yield dict(zip(columns, batch, strict=True))
+
+    def without_row_names(self) -> "TextFile":
+        """R and pandas write them in a first column, whose heading is empty or left out."""
+        header, *body = self.rows
+        if not body or (header[0] and len(header) + 1 != len(body[0])):
+            return self
+        header = header[len(header) + 1 - len(body[0]) :]
+        return self._replace(rows=[header, *(row[1:] for row in body)], hidden=1)
 
 
 def _split_on_separator(
@@ -52,7 +81,7 @@ def _split_on_separator(
     names = [str(i) for i in range(width)]
 
     def misfit(row: arrow_csv.InvalidRow) -> str:
-        return "error" if row.text.strip(" \t,;") and not _COMMENT.match(row.text) else "skip"
+        return "error" if row.text.strip(" \t,;") and not is_comment(row.text) else "skip"
 
     reader = arrow_csv.open_csv(
         stream,
@@ -70,29 +99,53 @@ def _split_on_separator(
 
 
 def _split_on_blanks(
-    stream: pa.NativeFile, separator: str, skip: int, width: int, columns: Sequence[int]
+    stream: pa.NativeFile, skip: int, width: int, columns: Sequence[int]
 ) -> Iterator[list[pa.Array]]:
     """Runs of spaces and tabs, which Arrow's parser does not know."""
-    options = {"dtype": str, "keep_default_na": False, "na_values": [""], "chunksize": 2**16}
-    for chunk in pd.read_csv(stream, sep=r"\s+", skiprows=skip, names=range(width), **options):
+    chunks = pd.read_csv(
+        stream,
+        sep=r"\s+",
+        skiprows=skip,
+        names=range(width),
+        dtype=str,
+        keep_default_na=False,
+        na_values=[""],
+        chunksize=2**16,
+    )
+    for chunk in chunks:
         short = chunk[width - 1].isna()
-        if short.any():
-            row = " ".join(chunk[short].iloc[0].dropna())
-            raise pa.ArrowInvalid(f"Expected {width} columns: {row}")
-        yield [pa.array(chunk[i].to_numpy(object), pa.string()) for i in columns]
+        for _, fields in chunk[short].iterrows():
+            row = " ".join(fields.dropna())
+            if not is_comment(row):
+                raise pd.errors.ParserError(f"Expected {width} columns: {row}")
+        yield [pa.array(chunk[i][~short].to_numpy(object), pa.string()) for i in columns]
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
 
 
 @contextmanager
 def opened(path: str) -> Iterator[pa.NativeFile]:
+    """A stream of a file's text. Errors in reading it name the file and the cause."""
+    check_whole_bgzf(path)
+    by_name = "detect" if path.endswith((".bz2", ".zst", ".lz4")) else None
     try:
-        with pa.input_stream(path, "gzip" if path.lower().endswith("gz") else "detect") as stream:
+        with pa.input_stream(path, "gzip" if is_gzip(path) else by_name) as stream:
             yield stream
     except (OSError, UnicodeError, pa.ArrowInvalid, pd.errors.ParserError, csv.Error) as error:
-        raise ValueError(
-            f"{path} cannot be read as a table ({str(error).strip()[:200]}). If it is truncated, "
-            "copy it again; else save it as UTF-8 text with the same columns in every row, and "
-            "let its name end in .gz only if it is compressed. From Excel, choose CSV UTF-8."
-        ) from error
+        if isinstance(error, OSError) and error.errno:  # the system's fault, not the file's
+            raise
+        detail = str(error).strip()[:200]
+        raise ValueError(f"{path} cannot be read as a table ({detail}). {_fix(error)}.") from error
+
+
+def _fix(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return "The archive is truncated or damaged: copy it again"
+    if isinstance(error, UnicodeError) or "UTF8" in str(error):
+        return "If it is text, save it as UTF-8; from Excel, choose CSV UTF-8"
+    return "Give every row the same columns; if that row is the last, the file is truncated"
 
 
 def open_text(path: PathLike) -> TextFile:
@@ -100,18 +153,28 @@ def open_text(path: PathLike) -> TextFile:
     path = existing(path)
     with opened(path) as stream:
         opening = stream.read(_PEEK_BYTES)
+        for signatures, advice in _OTHER_KINDS.items():
+            if opening.startswith(signatures):
+                raise ValueError(f"{path} {advice}.")
         if len(opening) == _PEEK_BYTES:
-            opening = opening[: opening.rfind(b"\n")]
-        lines = [line.rstrip("\n") for line in io.StringIO(opening.decode("utf-8-sig"), None)]
-        content = [line for line in lines if line.strip(' \t,;"') and not _COMMENT.match(line)]
+            opening = opening[: max(opening.rfind(b"\n"), opening.rfind(b"\r"))]
+        text = io.StringIO(opening.decode("utf-8-sig"), newline=None)
+        lines = [line.rstrip("\n") for line in text]
+        content = [line for line in lines if line.strip(' \t,;"') and not is_comment(line)]
         if not content:
             raise ValueError(f"{path} is empty. Check the step that wrote it.")
-        separator = _find_separator(content[:_PEEK_LINES])
-        width = int(np.median([len(_fields(line, separator)) for line in content[:_PEEK_LINES]]))
-        start = next((i for i, line in enumerate(lines) if _opens_table(line, separator, width)), 0)
+        content = content[:_PEEK_LINES]
+        separator = _find_separator(content)
+        width = int(np.median([len(_fields(line, separator)) for line in content]))
+        start = _table_start(lines, separator, width)
         rows = (_fields(line, separator) for line in lines[start + 1 :][:_PEEK_LINES])
-        body = [row for row in rows if any(row) and not row[0].startswith("#")]
+        body = [row for row in rows if _is_data(row, width)]
         return TextFile(path, separator, lines[:start], [_fields(lines[start], separator), *body])
+
+
+def _is_data(row: list[str], width: int) -> bool:
+    """A row of full width is data even if it starts with #, as a sample's name may."""
+    return any(row) and (len(row) == width or not is_comment(" ".join(row)))
 
 
 def _fields(line: str, separator: str) -> list[str]:
@@ -122,65 +185,44 @@ def _fields(line: str, separator: str) -> list[str]:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The first that splits the later lines, which are past any title."""
-    body = lines[len(lines) // 2 :]
-    if all("\t" in line and re.search(r"\t\d+( [\d.]+){8}$", line) for line in body):
+    """The first that splits the most lines into equally many fields."""
+    if all(re.search(r"\t\d+( [\d.]+){8}$", line) for line in lines[len(lines) // 2 :]):
         return " "  # modkit once wrote tabs, and spaces from the tenth column on
-    return next((s for s in _SEPARATORS if np.median([s in line for line in body]) >= 0.5), "\t")
+
+    def lines_split_alike(separator: str) -> int:
+        widths = Counter(len(_fields(line, separator)) for line in lines if separator in line)
+        del widths[1]
+        return max(widths.values(), default=0)
+
+    best = max(_SEPARATORS[:-1], key=lines_split_alike)
+    if 2 * lines_split_alike(best) >= len(lines):
+        return best
+    later = lines[len(lines) // 2 :]  # past any title
+    return next(
+        (s for s in _SEPARATORS if 2 * sum(s in line for line in later) >= len(later)), "\t"
+    )
+
+
+def _table_start(lines: list[str], separator: str, width: int) -> int:
+    """Of several comments that are as wide as the table, only the last can be its header."""
+    start = None
+    for number, line in enumerate(lines):
+        if not _opens_table(line, separator, width):
+            continue
+        if not is_comment(line):
+            names_columns = not any(field.isdigit() for field in _fields(line, separator))
+            return number if start is None or (names_columns and separator == " ") else start
+        start = number
+    return start or 0
 
 
 def _opens_table(line: str, separator: str, width: int) -> bool:
     """Titles fill few cells. A header may be a comment, or lack a name for R's row names."""
-    fields = _fields(line, separator)
-    filled = sum(map(bool, fields))
-    if separator == " " or _COMMENT.match(line):
-        is_track = line.startswith(("track", "browser"))
-        return width - (separator == " ") <= filled <= width and not is_track
+    filled = sum(map(bool, _fields(line, separator)))
+    if line.startswith(("track", "browser", "##")) and is_comment(line):
+        return False
+    if is_comment(line):
+        return filled == width
+    if separator == " ":
+        return width - 1 <= filled <= width
     return filled > width / 2
-
-
-def whole_numbers(values: pa.Array, what: str, *, missing_ok: bool = False) -> np.ndarray:
-    """Counts or positions, with -1 for what is missing. ``what`` names the file and column."""
-    try:
-        numbers = values.cast(pa.int64())
-    except pa.ArrowInvalid:  # such as 12.0 or 1e+05
-        text = pc.utf8_trim_whitespace(values.cast(pa.string()))
-        # 1.000 and 1,000 are one or a thousand, depending on who saved them.
-        grouped = pc.match_substring_regex(text, r"^[1-9]\d{0,2}([.,' ]\d{3})+$")
-        refuse(grouped, text, what, "Save numbers without thousands separators")
-        floats = decimals(text, what)
-        bad = ~np.isnan(floats) & ((floats != np.rint(floats)) | (np.abs(floats) > 2**53))
-        refuse(bad, text, what, "Give whole numbers: raw counts, not normalised values")
-        numbers = pa.array(floats, from_pandas=True).cast(pa.int64())
-    if not missing_ok and numbers.null_count:
-        refuse(numbers.is_null(), values, what, "Fill it in, or drop the row")
-    if (pc.min(numbers).as_py() or 0) < 0:
-        refuse(pc.less(numbers, 0), values, what, "It cannot be negative")
-    return numbers.fill_null(-1).to_numpy()
-
-
-def decimals(values: pa.Array, what: str) -> np.ndarray:
-    """Numbers with a decimal point or comma; NaN for what is missing."""
-    try:
-        return values.cast(pa.float64()).to_numpy(False)
-    except pa.ArrowInvalid:
-        text = pc.replace_substring(pc.utf8_trim(values, " %\t"), ",", ".")
-        text = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
-        numeric = pc.match_substring_regex(text, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
-        refuse(pc.invert(numeric), values, what, "Give a number")
-        return text.cast(pa.float64()).to_numpy(False)
-
-
-def labels(values: pa.Array) -> pd.Categorical:
-    """Text without surrounding blanks, by order of first appearance."""
-    raw = values.cast(pa.string()).dictionary_encode()
-    trimmed = pc.utf8_trim_whitespace(raw.dictionary).dictionary_encode()
-    codes = trimmed.indices.take(raw.indices).fill_null(-1).to_numpy()
-    return pd.Categorical.from_codes(codes, trimmed.dictionary.to_pandas(), validate=False)
-
-
-def refuse(bad: pa.Array | np.ndarray, values: pa.Array, what: str, fix: str) -> None:
-    at = pc.index(pa.array(bad), True).as_py()
-    if at >= 0:
-        found = values[at].as_py()
-        raise ValueError(f"{what} has {'an empty cell' if found is None else repr(found)}. {fix}.")

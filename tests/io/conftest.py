@@ -14,6 +14,17 @@ def genome(tmp_path):
 
 
 @pytest.fixture
+def save(tmp_path):
+    """From rows whose fields are parted by spaces to a file with tabs."""
+
+    def write(name, *rows):
+        (tmp_path / name).write_text("".join(row.replace(" ", "\t") + "\n" for row in rows))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
 def write_bam(tmp_path):
     """From (name, flag, 1-based start, MAPQ, CIGAR, bases, qualities) to a sorted, indexed BAM."""
 
@@ -42,7 +53,11 @@ def write_vcf(tmp_path):
         ]
         lines += [
             f'##FORMAT=<ID={t},Description="">'
-            for t in ("GT,Number=1,Type=String", "AD,Number=R,Type=Integer")
+            for t in (
+                "GT,Number=1,Type=String",
+                "AD,Number=R,Type=Integer",
+                "FT,Number=1,Type=String",
+            )
         ]
         lines.append(
             "\t".join(

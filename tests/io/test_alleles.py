@@ -87,7 +87,7 @@ def test_bad_files_are_named(write_bam, write_vcf, tmp_path):
     vcf, whole = write_vcf("x", "100 A G . GT 0/1"), bam.read_bytes()
     for content in (b"", whole[:-100], b"just text\n"):
         bam.write_bytes(content)
-        with pytest.raises(ValueError, match=r"x\.bam cannot be read as alignments"):
+        with pytest.raises(ValueError, match=r"x\.bam (cannot be read as alignments|is truncated)"):
             io.count_alleles(bam, vcf)
     bam.write_bytes(whole)
     (tmp_path / "x.bam.bai").unlink()

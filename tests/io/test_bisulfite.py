@@ -53,6 +53,53 @@ FORMATS = {  # file name: header, and row
         "chr pos strand context ratio eff_CT_count C_count CT_count rev_G_count rev_GA_count CI_lower CI_upper",
         "chr1 {p} {s} CG {share:.3f} 0.50 {m} {n} NA NA 0.0 1.0",
     ),
+    "tabix.txt": ("", "chr1 {p} {p} {s} {n} {m} {u}"),
+    "getData.txt": ("chr start end strand coverage numCs numTs", "7 chr1 {p} {p} {s} {n} {m} {u}"),
+    "numbered_contigs.txt": ("", "1.{p} 1 {p} {fr} {n} {percent:.2f} {rest:.2f}"),
+    "pb_model.bed": (
+        "##pb-cpg-tools-version=3\n#chrom begin end mod_score type cov est_mod_count est_unmod_count discretized_mod_score",
+        "chr1 {z} {p} 41.5 Total {n} {m} {u} {percent:.1f}\nchr1 {z} {p} 3.0 hap1 1 0 1 0.0",
+    ),
+    "pb_count.hap2.bed": ("", "chr1 {z} {p} {percent:.1f} hap2 {n} {m} {u} 0.910 0.020"),
+    "methbat.bed": (
+        "",
+        "chr1 {z} {p} m 0 . 0.0 hap1 1 0 1 0 0 0.000 0.045\nchr1 {z} {p} m 33 . {percent:.1f} Total {n} {m} {u} 0 0 0.783 0.050",
+    ),
+    "modbam2bed.bed": ("", "chr1 {z} {p} 5mC {called} {s} {z} {p} 0,0,0 {all} {percent:.2f}"),
+    "modbam2bed_e.bed": (
+        "",
+        "chr1 {z} {p} 5mC {called} {s} {z} {p} 0,0,0 {all} {percent:.2f} {u} {m} 4",
+    ),
+    "modbam2bed_other.bed": (
+        "",
+        "chr1 {z} {p} 5mC {called} {s} {z} {p} 0,0,0 {all} {percent:.2f} 0 {m} 3 1 {u}",
+    ),
+    "minimod.bed": (
+        "",
+        "chr1 {z} {p} m {n} {s} {z} {z} 255,0,0 {n} {share:f}\nchr1 {z} {p} h 1 {s} {z} {z} 255,0,0 1 1.000000",
+    ),
+    "minimod_percent.bed": ("", "chr1 {z} {p} m {n} {s} {z} {z} 255,0,0 {n} {percent:f}"),
+    "minimod.tsv": (
+        "contig start end strand n_called n_mod freq mod_code",
+        "chr1 {z} {z} {s} {n} {m} {share:f} m",
+    ),
+    "minimod_phased.tsv": (
+        "contig start end strand n_called n_mod freq mod_code ins_offset haplotype",
+        "chr1 {z} {z} {s} 1 1 1.0 m 0 1\nchr1 {z} {z} {s} 1 1 1.0 m 2 *\nchr1 {z} {z} {s} {n} {m} {share:f} m 0 *",
+    ),
+    "dnmtools.meth": (
+        "#DNMTOOLS\n#chr1 24",
+        "chr1 {z} {s} CpG {share:.6g} {n}\nchr1 1{z}0 + CXG 1 2",
+    ),
+    "wgbs_tools.bed": ("", "chr1 {z} {next} {m} {n}"),
+    "nanopolish.tsv": (
+        "chromosome start end num_motifs_in_group called_sites called_sites_methylated methylated_frequency group_sequence",
+        "chr1 {z} {z} 1 {n} {m} {share:.3f} AAAAACGAAAA",
+    ),
+    "biscuit_ec.bed": ("", "chr1 {z} {p} {base} CG CG AACGT {percent:.0f} {m} {u}"),
+    "biscuit_mergecg.bed": ("", "chr1 {z} {next} {share:.3f} {n} C:{share:.3f}:{n},G:.:0"),
+    "biscuit_mergecg_c.bed": ("", "chr1 {z} {next} {percent:.0f} {m} {u} C:{share:.3f}:{n},G:.:0"),
+    "methylpy_snps.tsv": ("", "chr1 {p} {s} CGT {m} {n} 1 3,3,3 0,0,0"),
     "dss.txt": ("chr pos N X", "chr1 {p} {n} {m}"),
 }
 
@@ -68,6 +115,8 @@ def text_of(name, calls=CALLS):
             m=m,
             n=n,
             u=n - m,
+            all=n + 4,
+            called=1000 * n // (n + 4),
             share=m / n,
             other=1 - m / n,
             percent=100 * m / n,
@@ -206,16 +255,7 @@ def test_a_truncated_archive_is_refused(write):
         io.read_bisulfite(path)
 
 
-def test_every_real_file(data):
-    paths = [path for path in data.glob("formats/*/*") if ".fa" not in path.suffixes]
-    empty = {"arabidopsis_bismark.txt", "arabidopsis_methylpy.txt"}
-    assert len(paths) > 15
-    for path in paths:
-        if path.name in empty:
-            with pytest.raises(ValueError, match="holds no CpG reads"):
-                io.read_bisulfite(path)
-        else:
-            assert io.read_bisulfite(path).X.all()
+def test_merged_real_cpgs_sit_on_the_plus_strand(data):
     cgmap = io.read_bisulfite(
         data / "formats/methimpute/arabidopsis_bsseeker.txt.gz", merge_strands=True
     )

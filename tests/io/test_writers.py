@@ -5,7 +5,11 @@ from subprocess import run
 import anndata
 import dask.array as da
 import numpy as np
+import pandas as pd
+import pysam
 import pytest
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
 
 import skmeth
 from skmeth import io
@@ -86,10 +90,98 @@ def test_an_interrupted_store_never_passes_for_a_whole_one(result, tmp_path):
         io.write_zarr(result, tmp_path)
 
 
-def test_a_store_can_replace_its_own_source(result, tmp_path):
-    io.write_zarr(result, tmp_path / "a.zarr")
-    io.write_zarr(anndata.experimental.read_lazy(tmp_path / "a.zarr"), tmp_path / "a.zarr")
-    np.testing.assert_array_equal(anndata.read_zarr(tmp_path / "a.zarr").X, result.X)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_the_store_being_read_is_not_replaced(counts, tmp_path, form):
+    cpgs, path = counts([[4, 6]], mc=[[1, 3]]), tmp_path / "counts.zarr"
+    cpgs.X, cpgs.layers["mc"] = form(cpgs.X), form(cpgs.layers["mc"])
+    io.write_zarr(cpgs, path)
+    (tmp_path / "link.zarr").symlink_to(path)
+    lazy = anndata.experimental.read_lazy(path)
+    levels = skmeth.annotate(skmeth.RRBSQuantifier("published").fit(lazy), lazy)
+    for adata in (lazy, levels):
+        for target in (path, tmp_path / "link.zarr", path / "layers"):
+            with pytest.raises(ValueError, match="read from"):
+                io.write_zarr(adata, target)
+    for _ in range(2):  # another store may be replaced
+        io.write_zarr(levels, tmp_path / "levels.zarr")
+    assert anndata.read_zarr(tmp_path / "levels.zarr").X.tolist() == [[0.25, 0.5]]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_a_cached_pipeline_sees_a_rewritten_store(counts, tmp_path, form):
+    steps = skmeth.RRBSQuantifier("published"), "passthrough"
+    for mc in (1, 3):
+        cpgs = counts([[4]], mc=[[mc]])
+        cpgs.X, cpgs.layers["mc"] = form(cpgs.X), form(cpgs.layers["mc"])
+        io.write_zarr(cpgs, tmp_path / "counts.zarr")
+        lazy = anndata.experimental.read_lazy(tmp_path / "counts.zarr")
+        levels = make_pipeline(*steps, memory=str(tmp_path / "cache")).fit_transform(lazy)
+        assert levels.iloc[0, 0] == mc / 4
+
+
+def test_raw_and_names_with_slashes_are_kept(counts, tmp_path):
+    cpgs = counts([[4, 0]], obs={"mg/kg": [5]}, var={"+/+": [1, 2]}, mc=[[1, 0]])
+    cpgs.raw = cpgs.copy()
+    kept = skmeth.SiteFilter().fit_transform(cpgs)
+    io.write_zarr(
+        skmeth.annotate(skmeth.RRBSQuantifier("published").fit(kept), kept), tmp_path / "a.zarr"
+    )
+    io.write_zarr(anndata.experimental.read_lazy(tmp_path / "a.zarr"), tmp_path / "b.zarr")
+    stored = anndata.read_zarr(tmp_path / "b.zarr")
+    assert (stored.X.tolist(), stored.raw.X.tolist()) == ([[0.25]], [[4, 0]])
+    assert (stored.obs["mg_kg"].tolist(), stored.raw.var["+_+"].tolist()) == ([5], [1, 2])
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".bgz"])
+def test_compressed_tracks_suit_tabix(tmp_path, suffix):
+    rng = np.random.default_rng(0)
+    sites = pd.DataFrame({"chrom": rng.choice(["2", "10"], 9000), "pos": rng.permutation(9000) + 1})
+    path = str(tmp_path / f"a.bed{suffix}")
+    io.write_bed(sites, path)
+    pysam.tabix_index(path, preset="bed")
+    with pysam.TabixFile(path) as track:
+        found = [int(row.split()[2]) for row in track.fetch("2", 100, 8000)]
+    assert found == sorted(sites.query("chrom == '2' and 100 < pos <= 8000")["pos"])
+
+
+@pytest.mark.parametrize("name", ["a.bw", "a.bigWig", "a.bb", "a.bed.bz2", "a.xlsx", "a.vcf.gz"])
+def test_other_formats_are_not_filled_with_text(result, tmp_path, name):
+    with pytest.raises(ValueError, match="not the format"):
+        io.write_bed(result, tmp_path / name)
+    with pytest.raises(ValueError, match="not the format"):
+        io.write_bedgraph(result, tmp_path / name, var="p")
+    assert not list(tmp_path.iterdir())
+
+
+def test_tested_regions_are_written_as_regions(counts, tmp_path):
+    var = {
+        "chrom": "chr1",
+        "pos": [5, 9, 40, 70],
+        "tested_region": ["a", "a", None, "b"],
+        "region_start": [0, 0, np.nan, 60],
+        "region_end": [20, 20, np.nan, 80],
+        "difference": [-0.5, -0.5, np.nan, np.nan],
+        "differs": [True, True, False, False],
+    }
+    annotated, path = counts([[1, 1, 1, 1]], var=var), tmp_path / "a.bed"
+    columns = {"chrom": "chr1", "start": [60, 0], "end": [80, 20], "difference": [np.nan, -0.5]}
+    for source in (annotated, pd.DataFrame({**columns, "differs": [False, True]}, ["b", "a"])):
+        io.write_bed(source, path, score="difference")
+        assert path.read_text() == "chr1\t0\t20\ta\t500\t.\nchr1\t60\t80\tb\t.\t.\n"
+        io.write_bed(source, path, only="differs")
+        assert path.read_text() == "chr1\t0\t20\ta\t0\t.\n"
+        io.write_bedgraph(source, path, var="difference")
+        assert path.read_text() == "chr1\t0\t20\t-0.5\n"
+    with pytest.raises(ValueError, match="vary within"):
+        io.write_bedgraph(annotated, path, var="pos")
+
+
+def test_no_calls_make_an_empty_track(result, tmp_path):
+    result.var["asm"], result.var["p"] = False, np.nan
+    io.write_bed(result, tmp_path / "a.bed.gz", only="asm", score="p")
+    io.write_bedgraph(result, tmp_path / "a.bg", var="p")
+    assert gzip.decompress((tmp_path / "a.bed.gz").read_bytes()) == b""
+    assert (tmp_path / "a.bg").read_text() == ""
 
 
 def test_a_missing_extra_is_named(result, tmp_path, monkeypatch):

@@ -95,3 +95,24 @@ def test_bed_with_repeated_names_and_rows(cpgs, tmp_path, as_path):
 
 def test_single_sites_have_intervals(cpgs):
     assert described(cpgs, "site")[["start", "end"]].to_numpy().tolist()[0] == [4, 5]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\t0\t100\tCpG: 28\t0\t+\ntrack name=more\n#\ta\tb\tc\td\te\n",
+        "browser position 1:1-9\n# my own regions\n1 0 100\n",
+        "#bin\tchrom\tchromStart\tchromEnd\tname\n585\tchr1\t0\t100\tCpG: 28\n",
+        '"","seqnames","start","end","width","strand"\n"1","chr1",1,100,100,"*"\n',
+    ],
+)
+def test_intervals_as_they_are_published(cpgs, tmp_path, text):
+    (tmp_path / "regions.txt").write_text(text)
+    found = described(cpgs, tmp_path / "regions.txt")
+    assert found[["start", "end", "n_sites"]].to_numpy().tolist() == [[0, 100, 2]]
+
+
+def test_a_gtf_is_not_taken_for_bed(cpgs, tmp_path):
+    (tmp_path / "genes.gtf").write_text("1\thavana\tgene\t1\t100\t.\t+\t.\tgene_id\n")
+    with pytest.raises(ValueError, match="GTF or GFF"):
+        described(cpgs, tmp_path / "genes.gtf")

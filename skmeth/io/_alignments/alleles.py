@@ -2,31 +2,51 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from skmeth._genome.contigs import plain_contig
+from skmeth._genome.coordinates import Coordinates
+from skmeth._genome.reference import letters
 from skmeth._layout import keys
+from skmeth._layout.outputs import new_anndata
+from skmeth._layout.sites import site_places
 from skmeth._parameters import check_whole
-from skmeth.io._alignments.headers import Header, in_processes, left_out_table, read_header
+from skmeth.io._alignments.headers import (
+    Header,
+    check_one_build,
+    in_processes,
+    left_out_table,
+    read_headers,
+)
+from skmeth.io._alignments.opening import check_index
 from skmeth.io._alignments.pileup import ALLELE_REASONS, Filters, Snps, pile_up
-from skmeth.io._assemble import Sites, assemble, match_sites, site_table
-from skmeth.io._fasta import Reference, changes_cpg
-from skmeth.io._files import PathLike, Paths, existing, named_paths
-from skmeth.io._tables.table import Source, Table
+from skmeth.io._assemble import Sites, assemble, check_sites_agree, match_sites, site_table
+from skmeth.io._fasta import read_reference
+from skmeth.io._files import PathLike, Paths, existing
+from skmeth.io._tables.cells import UNNAMED
+from skmeth.io._tables.sheets import with_sample_sheet
+from skmeth.io._tables.table import Source, read_table
 from skmeth.io._variants.genotypes import (
-    LEFT_OUT,
     Genotypes,
     check_reads_match,
-    match_sample,
     read_genotypes,
+    require_snp_columns,
     snp_rows,
 )
+from skmeth.io._variants.people import match_people
 from skmeth.io._variants.vcf import is_vcf
 
 _SNPS_PER_JOB = 20_000
+
+
+class _Job(NamedTuple):
+    sample: int
+    columns: np.ndarray
+    snps: dict[str, Snps]  # the same, by contig
 
 
 def count_alleles(
@@ -59,8 +79,9 @@ def count_alleles(
         The reference; CRAM needs it. REF alleles are checked against it, and ``var["cpg"]``
         flags the SNPs that make or break a CpG.
     people : mapping, optional
-        From a file's sample name to the name of its genotypes. By default they are matched by the
-        file's name, by its read groups' ``SM``, or by the start of either; never by order.
+        From a file's sample name to the name of its genotypes. By default they are matched by a
+        ``person`` column of ``obs``, the file's name, its read groups' ``SM``, or the start of
+        either; never by order.
     heterozygous : bool, default=False
         ``variants`` is a list without genotypes, of SNPs at which every sample is heterozygous.
     min_mapq, min_baseq : int
@@ -80,110 +101,138 @@ def count_alleles(
         With ``layers["alt"]`` and ``layers["genotype"]``. ``obs`` has the ``person``, and for each
         reason the reads over SNPs that were ``left_out_...``; ``uns["variants_left_out"]`` has
         the same for variants. On a contig that a file lacks, its genotypes are -1.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, pysam
+    >>> snps = pd.DataFrame({"chrom": ["1"], "pos": 2, "ref": "A", "alt": "G", "anna": "0/1"})
+    >>> lines = ["@SQ SN:1 LN:9", "a 0 1 1 60 2M * 0 0 TA II", "b 0 1 1 60 2M * 0 0 TG II"]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sam, bam = pathlib.Path(folder, "anna.sam"), f"{folder}/anna.bam"
+    ...     _ = sam.write_text("\\n".join(lines).replace(" ", "\\t"))
+    ...     _ = pysam.sort("--write-index", "-o", bam, str(sam))
+    ...     counts = count_alleles(bam, snps)
+    >>> counts.X.tolist(), counts.layers["alt"].tolist()
+    ([[2]], [[1]])
     """
     check_whole("min_mapq", min_mapq, 0)
     check_whole("min_baseq", min_baseq, 0)
     fasta = None if fasta is None else existing(fasta)
-    headers = [read_header(name, path, fasta) for name, path in named_paths(bams).items()]
-    known, left_out = _snps(variants, heterozygous, sites)
+    headers = read_headers(bams, fasta)
+    check_one_build(headers)
+    known = _snps_to_count(variants, sites, heterozygous=heterozygous)
     var = known.var.copy()
     if fasta is not None:
-        var["cpg"] = changes_cpg(var, Reference(fasta))
-    person = [_person(header, known.obs_names, people or {}) for header in headers]
+        var[keys.CPG] = _changes_cpg(var, fasta, headers)
+    sheet = with_sample_sheet(pd.DataFrame(index=[header.names[0] for header in headers]), obs)
+    names = [[*header.names, header.path] for header in headers]
+    person = match_people(names, known.obs_names, people, sheet)
+    for header in headers:
+        check_index(header.path, fasta)
 
     filters = Filters(min_mapq, min_baseq, keep_duplicates, proper_pairs)
-    jobs = [(j, *job) for j, header in enumerate(headers) for job in _jobs(header, var)]
-    results = in_processes(
-        pile_up, [(headers[j].path, fasta, snps, filters) for j, _, snps in jobs], n_jobs
-    )
+    jobs = [job for j, header in enumerate(headers) for job in _jobs(j, header, var)]
+    arguments = [(headers[job.sample].path, fasta, job.snps, filters) for job in jobs]
     ref, alt = np.zeros((2, len(headers), len(var)), np.int32)
-    genotype, tallies = np.full(ref.shape, keys.MISSING, np.int8), [Counter[str]() for _ in headers]
-    for (j, columns, _), (ref_reads, alt_reads, tally) in zip(jobs, results, strict=True):
-        ref[j, columns], alt[j, columns] = ref_reads, alt_reads
-        genotype[j, columns] = known.layers[keys.GENOTYPE][person[j], columns]
-        tallies[j].update(tally)
+    genotype = np.full(ref.shape, keys.MISSING, np.int8)
+    tallies = [Counter[str]() for _ in headers]
+    for job, pile in zip(jobs, in_processes(pile_up, arguments, n_jobs), strict=True):
+        cells = job.sample, job.columns
+        ref[cells] = pile.ref
+        alt[cells] = pile.alt
+        genotype[cells] = known.layers[keys.GENOTYPE][person[job.sample], job.columns]
+        tallies[job.sample].update(pile.left_out)
     if not (ref.any() or alt.any()):
         raise ValueError(
             f"No read in {headers[0].path} or the others counts for a SNP; left out: "
             f"{dict(sum(tallies, Counter()))}. Check the genome build and the read filters."
         )
 
-    samples = left_out_table(tallies, ALLELE_REASONS, "left_out_")
-    samples.index = pd.Index([header.names[0] for header in headers])
+    samples = left_out_table(tallies, ALLELE_REASONS, keys.LEFT_OUT_PREFIX).set_axis(sheet.index)
     if any(known.obs_names):
-        samples.insert(0, "person", pd.Categorical(known.obs_names[person]))
-    adata = assemble(ref + alt, {keys.ALT: alt, keys.GENOTYPE: genotype}, samples, var, sites, obs)
-    adata.uns[LEFT_OUT] = left_out
+        samples.insert(0, keys.PERSON, pd.Series(known.obs_names[person], sheet.index, "category"))
+    samples = samples.drop(columns=sheet.columns, errors="ignore").join(sheet)
+    layers: dict[str, np.ndarray] = {keys.ALT: alt, keys.GENOTYPE: genotype}
+    adata = assemble(ref + alt, layers, samples, var, sites, None)
+    adata.uns[keys.VARIANTS_LEFT_OUT] = known.uns[keys.VARIANTS_LEFT_OUT]
     if check_genotypes:
         check_reads_match(adata)
     return adata
 
 
-def _snps(
-    variants: Genotypes, heterozygous: bool, sites: Sites | None
-) -> tuple[AnnData, dict[str, int]]:
-    """The genotypes at the SNPs to count, and how many other variants there were, by reason."""
-    if heterozygous:
-        listed = isinstance(variants, AnnData) or is_vcf(variants)
-        given = read_genotypes(variants) if listed else None
-        var = snp_rows(Table(variants)) if given is None else given.var
-        var = var[~var.index.duplicated()]
-        layers = {keys.GENOTYPE: np.ones((1, len(var)), np.int8)}
-        known = AnnData(
-            obs=pd.DataFrame(index=[""]), var=var, layers=layers, uns=given and given.uns
-        )
-    else:
-        known = read_genotypes(variants)
-    name = "The table" if isinstance(variants, pd.DataFrame | AnnData) else variants
-    for key in {keys.CHROM, keys.POS, keys.REF, keys.ALT} - set(known.var):
-        raise ValueError(f"{name} has no '{key}'. Counting needs chrom, pos, ref and alt.")
+def _changes_cpg(var: pd.DataFrame, fasta: str, headers: list[Header]) -> np.ndarray:
+    reference = read_reference(fasta)
+    for header in headers:
+        header.check_reference(fasta, reference.lengths)
+    return reference.changes_cpg(site_places(var), letters(var[keys.REF]), letters(var[keys.ALT]))
+
+
+def _snps_to_count(variants: Genotypes, sites: Sites | None, *, heterozygous: bool) -> AnnData:
+    """The genotypes at the SNPs to count; ``uns`` has how many other variants there were."""
+    known = _all_heterozygous(variants) if heterozygous else read_genotypes(variants)
+    require_snp_columns(known.var, variants)
     if not (known.layers[keys.GENOTYPE] >= 0).any():
+        name = "The table" if isinstance(variants, pd.DataFrame | AnnData) else variants
         raise ValueError(
             f"{name} has no genotypes. Give a file that has, or, if it lists SNPs at which every "
             "sample is heterozygous, use heterozygous=True."
         )
     keep = known.var[[keys.REF, keys.ALT]].isin(list("ACGT")).all(axis=1).to_numpy()
-    left_out = Counter(known.uns.get(LEFT_OUT, {})) + Counter(not_a_snp=int((~keep).sum()))
+    left_out = Counter(known.uns.get(keys.VARIANTS_LEFT_OUT, {}))
+    left_out["not_a_snp"] += int((~keep).sum())
     if sites is not None:
-        wanted = np.isin(
-            np.arange(known.n_vars), match_sites(known.var, site_table(sites), "sites=")
-        )
-        left_out["not_in_sites"], keep = int((keep & ~wanted).sum()), keep & wanted
-    return known[:, keep].copy(), dict(+left_out)
+        at = match_sites(known.var, site_table(sites), "sites=")
+        wanted = np.isin(np.arange(known.n_vars), at)
+        left_out["not_in_sites"] = int((keep & ~wanted).sum())
+        keep = keep & wanted
+    known = known[:, keep].copy()
+    known.uns[keys.VARIANTS_LEFT_OUT] = dict(+left_out)
+    return known
 
 
-def _person(header: Header, genotyped: pd.Index, people: Mapping[str, str]) -> int:
-    told = [people[key] for key in (*header.names, header.path) if key in people]
-    return match_sample(told[:1] or header.names, genotyped, header.path)
+def _all_heterozygous(variants: Genotypes) -> AnnData:
+    if isinstance(variants, AnnData) or is_vcf(variants):
+        listed = read_genotypes(variants)
+        var, uns = listed.var, dict(listed.uns)
+    else:
+        var, uns = snp_rows(read_table(variants)), {}
+        first = var[~var.index.duplicated()]
+        check_sites_agree(var, first.loc[var.index], "two rows of the list")
+        var = first
+    layers = {keys.GENOTYPE: np.ones((1, len(var)), np.int8)}
+    return new_anndata(None, pd.DataFrame(index=[UNNAMED]), var.copy(), layers=layers, uns=uns)
 
 
-def _jobs(header: Header, var: pd.DataFrame) -> list[tuple[np.ndarray, dict[str, Snps]]]:
-    """Batches of the SNPs on a file's contigs: their columns, and the SNPs by contig."""
-    if not header.indexed:
-        raise ValueError(f"{header.path} has no index. Run samtools sort, then samtools index.")
-    chrom = pd.Categorical(var[keys.CHROM])
-    spelled = np.array([header.contigs.get(plain_contig(name), "") for name in chrom.categories])
-    if not any(spelled[np.unique(chrom.codes)]):
+def _jobs(sample: int, header: Header, var: pd.DataFrame) -> list[_Job]:
+    """Batches of the SNPs on a file's contigs."""
+    places = site_places(var)
+    pos = places.pos
+    by_contig = {
+        contig: rows[np.argsort(pos[rows], kind="stable")]
+        for contig, rows in places.by_contig().items()
+        if plain_contig(contig) in header.contigs
+    }
+    if not by_contig:
         raise ValueError(
             f"{header.path} has none of the SNPs' contigs: {list(header.contigs.values())[:3]} "
-            f"against {list(chrom.categories[:3])}. Use the same genome build for both."
+            f"against {list(places.contigs[:3])}. Use the same genome build for both."
         )
-    table = (
-        var[[keys.POS, keys.REF, keys.ALT]]
-        .reset_index(drop=True)
-        .assign(contig=spelled[chrom.codes])
-    )
-    table = table[table["contig"] != ""].sort_values(["contig", keys.POS])
-    batches = (table.iloc[i : i + _SNPS_PER_JOB] for i in range(0, len(table), _SNPS_PER_JOB))
-    return [
-        (
-            batch.index.to_numpy(),
-            {
-                contig: Snps(
-                    (rows[keys.POS] - 1).tolist(), "".join(rows[keys.REF]), "".join(rows[keys.ALT])
-                )
-                for contig, rows in batch.groupby("contig")
-            },
-        )
-        for batch in batches
-    ]
+    for contig, rows in by_contig.items():
+        length = header.lengths[plain_contig(contig)]
+        if pos[rows[-1]] > length:
+            raise ValueError(
+                f"SNP {places.name(rows[-1])} lies beyond the {length} bases of its "
+                f"contig in {header.path}. Use the same genome build for both."
+            )
+    columns = np.concatenate(list(by_contig.values()))
+    ref, alt = np.asarray(var[keys.REF]), np.asarray(var[keys.ALT])
+    jobs = []
+    for start in range(0, len(columns), _SNPS_PER_JOB):
+        batch = columns[start : start + _SNPS_PER_JOB]
+        snps = {}
+        for contig, rows in Coordinates(places.contigs, places.loci[batch]).by_contig().items():
+            here = batch[rows]
+            sites = Snps((pos[here] - 1).tolist(), "".join(ref[here]), "".join(alt[here]))
+            snps[header.contigs[plain_contig(contig)]] = sites
+        jobs.append(_Job(sample, batch, snps))
+    return jobs

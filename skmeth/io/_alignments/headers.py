@@ -1,15 +1,17 @@
 """What the counters of alignment files share."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import pandas as pd
 from joblib import Parallel, delayed, effective_n_jobs
 
 from skmeth._blocks.progress import with_progress
 from skmeth._genome.contigs import plain_contig
-from skmeth.io._alignments.pileup import alignments
+from skmeth._genome.reference import SAME_REFERENCE
+from skmeth.io._alignments.opening import alignments
+from skmeth.io._files import Paths, named_paths
 
 T = TypeVar("T")
 
@@ -18,24 +20,50 @@ class Header(NamedTuple):
     path: str
     names: list[str]  # what the sample may be called: its file's name, and its read groups' sample
     contigs: dict[str, str]  # as spelled here, by plain name
-    indexed: bool
+    lengths: dict[str, int]  # by plain name
+
+    def check_reference(self, fasta: str, lengths: Mapping[str, int]) -> None:
+        """Refuse a reference with a longer contig. A shorter one may be a cut-out of the right."""
+        for contig, length in self.lengths.items():
+            if lengths.get(contig, 0) > length:
+                raise ValueError(
+                    f"'{self.contigs[contig]}' has {length} bases in {self.path}, and "
+                    f"{lengths[contig]} in {fasta}. {SAME_REFERENCE}."
+                )
 
 
-def read_header(name: str, path: str, fasta: str | None) -> Header:
+def read_headers(paths: Paths, fasta: str | None) -> list[Header]:
+    return [_read_header(name, path, fasta) for name, path in named_paths(paths).items()]
+
+
+def check_one_build(headers: Sequence[Header]) -> None:
+    """Refuse files whose contigs of one name differ in length."""
+    first: dict[str, Header] = {}
+    for header in headers:
+        for contig, length in header.lengths.items():
+            other = first.setdefault(contig, header)
+            if other.lengths[contig] != length:
+                raise ValueError(
+                    f"'{header.contigs[contig]}' has {length} bases in {header.path}, and "
+                    f"{other.lengths[contig]} in {other.path}. Align both to one genome build."
+                )
+
+
+def _read_header(name: str, path: str, fasta: str | None) -> Header:
     with alignments(path, fasta) as reads:
         samples = {group["SM"] for group in reads.header.to_dict().get("RG", ()) if "SM" in group}
         contigs = {plain_contig(contig): contig for contig in reads.references}
-        indexed = reads.has_index()
+        lengths = dict(zip(map(plain_contig, reads.references), reads.lengths, strict=True))
     if len(samples) > 1:
         raise ValueError(
             f"{path} holds several samples, {sorted(samples)[:5]}. Split it with samtools split, "
             "or give its read groups one SM."
         )
-    return Header(path, [name, *samples], contigs, indexed)
+    return Header(path, [name, *samples], contigs, lengths)
 
 
 def in_processes(
-    func: Callable[..., T], jobs: Sequence[tuple[Any, ...]], n_jobs: int | None
+    func: Callable[..., T], jobs: Sequence[tuple[object, ...]], n_jobs: int | None
 ) -> Iterator[T]:
     """pysam holds the GIL, so threads would not help."""
     parallel = Parallel(min(effective_n_jobs(n_jobs), len(jobs)), return_as="generator")

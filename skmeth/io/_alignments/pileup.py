@@ -1,18 +1,40 @@
 """Count reads in one alignment file. Worker processes run this, so it imports little."""
 
+import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from tempfile import TemporaryDirectory, gettempdir
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from skmeth._extras import require
+from skmeth.io._alignments.opening import alignments
 
+if TYPE_CHECKING:
+    from pysam import AlignedSegment
+
+Call: TypeAlias = tuple[str, int]  # a base, and its quality
+Fragments: TypeAlias = dict[str | int | None, Call]  # by name, or by number if unpaired
+
+_WRITE_FAILURE = re.compile("no space|quota|too large|writ(e|ing)|closing", re.IGNORECASE)
+_NO_QUALITY = 255
+_MAX_SUMMED_QUALITY = 200  # htslib's, for mates that agree
+_DISPUTED_SHARE = 0.8  # htslib's: what the better of two mates that disagree keeps of its quality
 _FLAGGED = {0x4: "unmapped", 0x100: "secondary", 0x200: "qc_fail", 0x400: "duplicate"}
-_PAIRED, _PROPER, _REVERSE, _DUPLICATE, _SUPPLEMENTARY = 0x1, 0x2, 0x10, 0x400, 0x800
-_ALIGNED, _QUERY_ONLY, _REFERENCE_ONLY, _SOFT_CLIP = (0, 7, 8), (1, 4), (2, 3), 4
+_ANY_FLAGGED = sum(_FLAGGED)
+_PAIRED = 0x1
+_PROPER = 0x2
+_REVERSE = 0x10
+_DUPLICATE = 0x400
+_SUPPLEMENTARY = 0x800
+
+# CIGAR operations
+_ALIGNED = (0, 7, 8)
+_QUERY_ONLY = (1, 4)
+_REFERENCE_ONLY = (2, 3)
+_SOFT_CLIP = 4
 
 READ_REASONS = (*_FLAGGED.values(), "improper_pair", "low_mapq")
 ALLELE_REASONS = (*READ_REASONS, "no_base", "same_fragment", "low_baseq", "other_allele")
@@ -27,7 +49,7 @@ class Filters(NamedTuple):
 
     def objection(self, flag: int, mapq: int) -> str | None:
         """Why a read is left out, if it is."""
-        if flag & 0x704:
+        if flag & _ANY_FLAGGED:
             for bit, reason in _FLAGGED.items():
                 if flag & bit and not (bit == _DUPLICATE and self.keep_duplicates):
                     return reason
@@ -44,57 +66,87 @@ class Snps(NamedTuple):
     alt: str
 
 
-@contextmanager
-def alignments(path: str, fasta: str | None) -> Iterator[Any]:
-    """Open a BAM or CRAM, and name it in any error, also one that comes while reading."""
-    pysam = require("pysam")
-    with Path(path).open("rb") as file:
-        if file.read(4) == b"CRAM" and fasta is None:  # else htslib would look for it online
-            raise ValueError(f"{path} is a CRAM. Give the reference it was aligned to as fasta=.")
-    try:
-        with pysam.AlignmentFile(path, reference_filename=fasta) as reads:
-            yield reads
-    except (OSError, ValueError, pysam.SamtoolsError) as error:
-        raise ValueError(
-            f"{path} cannot be read as alignments ({str(error).strip()}). If it is empty or "
-            "truncated, copy it again; else give a BAM or CRAM, and for CRAM its own FASTA."
-        ) from error
-
-
-def pile_up(
-    path: str, fasta: str | None, snps: dict[str, Snps], filters: Filters
-) -> tuple[list[int], list[int], Counter[str]]:
+class Pile(NamedTuple):
     """REF and ALT fragments by SNP, and why each other read over a SNP did not count."""
-    ref: list[int] = []
-    alt: list[int] = []
+
+    ref: list[int]
+    alt: list[int]
+    left_out: Counter[str]
+
+
+class Ends(NamedTuple):
+    """By contig, the reads at each (is reverse, 5' boundary, bases clipped there)."""
+
+    by_contig: dict[str, Counter[tuple[bool, int, int]]]
+    left_out: Counter[str]
+
+
+def pile_up(path: str, fasta: str | None, snps: dict[str, Snps], filters: Filters) -> Pile:
+    """Count the SNPs, contig after contig in the order given."""
+    piles = {}
     left_out: Counter[str] = Counter()
-    with TemporaryDirectory() as folder, alignments(path, fasta):
-        # samtools picks out the reads over SNPs, so that Python never sees the rest.
-        bed, picked = Path(folder, "snps.bed"), str(Path(folder, "reads.bam"))
-        bed.write_text("".join(f"{c}\t{p}\t{p + 1}\n" for c in snps for p in snps[c].positions))
-        options = ["-u", "-M", "-L", str(bed), "-o", picked, *(["-T", fasta] if fasta else [])]
-        pysam = require("pysam")
-        pysam.view(*options, path, catch_stdout=False)
-        pysam.index(picked)
-        with pysam.AlignmentFile(picked) as reads:
-            for contig, sites in snps.items():
-                for i, fragments in enumerate(
-                    _fragments(reads.fetch(contig), sites, filters, left_out)
-                ):
-                    bases = [b for b, quality in fragments.values() if quality >= filters.min_baseq]
-                    ref.append(bases.count(sites.ref[i]) + bases.count("="))
-                    alt.append(bases.count(sites.alt[i]))
-                    left_out["low_baseq"] += len(fragments) - len(bases)
-                    left_out["other_allele"] += len(bases) - ref[-1] - alt[-1]
-    return ref, alt, left_out
+    with TemporaryDirectory() as folder:
+        picked = _pick_reads(path, fasta, snps, Path(folder))
+        with require("pysam").AlignmentFile(picked) as reads:
+            for contig, own in groupby(reads, lambda read: read.reference_name):
+                piles[contig] = _pile_contig(own, snps[contig], filters, left_out)
+    pile = Pile([], [], left_out)
+    for contig, sites in snps.items():
+        none = [0] * len(sites.positions)
+        counted = piles.get(contig, Pile(none, none, left_out))
+        pile.ref.extend(counted.ref)
+        pile.alt.extend(counted.alt)
+    return pile
+
+
+def _pick_reads(path: str, fasta: str | None, snps: dict[str, Snps], folder: Path) -> str:
+    """samtools copies out the reads over SNPs, so that Python never sees the rest."""
+    pysam = require("pysam")
+    bed, picked = folder / "snps.bed", str(folder / "reads.bam")
+    rows = (f"{contig}\t{p}\t{p + 1}\n" for contig in snps for p in snps[contig].positions)
+    try:
+        bed.write_text("".join(rows))
+    except OSError as error:
+        raise _no_room(error) from error
+    options = ["-u", "-M", "-L", str(bed), "-o", picked, *(["-T", fasta] if fasta else [])]
+    with alignments(path, fasta):
+        try:
+            pysam.view(*options, path, catch_stdout=False)
+            return picked
+        except pysam.SamtoolsError as error:
+            if not _WRITE_FAILURE.search(str(error).replace(path, "")):
+                raise
+            failure = error
+    raise _no_room(failure) from failure
+
+
+def _no_room(error: Exception) -> OSError:
+    return OSError(
+        f"Temporary files cannot be written in {gettempdir()} ({str(error).strip()}). If that disk "
+        "is full, free some space, or choose another with TMPDIR."
+    )
+
+
+def _pile_contig(
+    reads: Iterable["AlignedSegment"], snps: Snps, filters: Filters, left_out: Counter[str]
+) -> Pile:
+    pile = Pile([], [], left_out)
+    for i, fragments in enumerate(_fragments(reads, snps, filters, left_out)):
+        bases = [base for base, quality in fragments.values() if quality >= filters.min_baseq]
+        pile.ref.append(bases.count(snps.ref[i]) + bases.count("="))
+        pile.alt.append(bases.count(snps.alt[i]))
+        left_out["low_baseq"] += len(fragments) - len(bases)
+        left_out["other_allele"] += len(bases) - pile.ref[-1] - pile.alt[-1]
+    return pile
 
 
 def _fragments(
-    reads: Iterator[Any], snps: Snps, filters: Filters, left_out: Counter[str]
-) -> Iterator[dict[Any, tuple[str, int]]]:
+    reads: Iterable["AlignedSegment"], snps: Snps, filters: Filters, left_out: Counter[str]
+) -> Iterator[Fragments]:
     """For each SNP in turn, every fragment's base and its quality."""
-    positions, done = snps.positions, 0
-    waiting: dict[int, dict[Any, tuple[str, int]]] = {}
+    positions = snps.positions
+    done = 0
+    waiting: dict[int, Fragments] = {}
     for serial, read in enumerate(reads):
         start, flag = read.reference_start, read.flag
         while done < len(positions) and positions[done] < start:
@@ -104,17 +156,18 @@ def _fragments(
         if reason := filters.objection(flag, read.mapping_quality):
             left_out[reason] += last - done
             continue
-        sequence, qualities, cigar = read.query_sequence, read.query_qualities, read.cigartuples
+        sequence = read.query_sequence
+        qualities = read.query_qualities
+        cigar = read.cigartuples
         # Unpaired reads are fragments of their own, even where merged runs repeat a name.
-        fragment = (
-            read.query_name if flag & (_PAIRED | _SUPPLEMENTARY) or read.has_tag("SA") else serial
-        )
+        has_parts = flag & (_PAIRED | _SUPPLEMENTARY) or read.has_tag("SA")
+        fragment = read.query_name if has_parts else serial
         for i in range(done, last):
-            at = _query_offset(cigar, positions[i] - start) if sequence and cigar else None
-            if at is None:
+            at = _query_offset(cigar, positions[i] - start) if cigar else None
+            if at is None or not sequence:
                 left_out["no_base"] += 1
                 continue
-            call = sequence[at], qualities[at] if qualities else 255
+            call = sequence[at], qualities[at] if qualities else _NO_QUALITY
             seen = waiting.setdefault(i, {})
             if fragment in seen:
                 left_out["same_fragment"] += 1
@@ -138,33 +191,31 @@ def _query_offset(cigar: list[tuple[int, int]], offset: int) -> int | None:
     return None
 
 
-def _reconcile(one: tuple[str, int], other: tuple[str, int]) -> tuple[str, int]:
+def _reconcile(one: Call, other: Call) -> Call:
     """Overlapping mates, by htslib's rule; but a tie counts for neither allele."""
     if one[0] == other[0]:
-        return one[0], min(one[1] + other[1], 200)
+        return one[0], min(one[1] + other[1], _MAX_SUMMED_QUALITY)
     if one[1] == other[1]:
         return "N", one[1]
     base, quality = max(one, other, key=lambda call: call[1])
-    return base, int(0.8 * quality)
+    return base, int(_DISPUTED_SHARE * quality)
 
 
-def five_prime_ends(
-    path: str, fasta: str, filters: Filters
-) -> tuple[dict[str, Counter[tuple[bool, int, int]]], Counter[str]]:
-    """By contig, the reads at each (is reverse, 5' boundary, bases clipped there)."""
+def five_prime_ends(path: str, fasta: str, filters: Filters) -> Ends:
     left_out: Counter[str] = Counter()
     with alignments(path, fasta) as reads:
         ends: list[Counter[tuple[bool, int, int]]] = [Counter() for _ in reads.references]
         for read in reads.fetch(until_eof=True):
             flag = read.flag
             reason = filters.objection(flag, read.mapping_quality)
-            if reason or flag & _SUPPLEMENTARY:
-                left_out[reason or "supplementary"] += 1
+            cigar = None if reason else read.cigartuples
+            if flag & _SUPPLEMENTARY or not cigar:
+                left_out[reason or ("supplementary" if cigar else "unmapped")] += 1
                 continue
             reverse = bool(flag & _REVERSE)
-            operation, length = read.cigartuples[-reverse]
-            end = read.reference_end if reverse else read.reference_start
-            ends[read.reference_id][reverse, end, length * (operation == _SOFT_CLIP)] += 1
-        return {
-            name: each for name, each in zip(reads.references, ends, strict=True) if each
-        }, left_out
+            operation, length = cigar[-1] if reverse else cigar[0]
+            end = (read.reference_end or 0) if reverse else read.reference_start
+            clipped = length if operation == _SOFT_CLIP else 0
+            ends[read.reference_id][reverse, end, clipped] += 1
+        by_contig = zip(reads.references, ends, strict=True)
+        return Ends({name: each for name, each in by_contig if each}, left_out)

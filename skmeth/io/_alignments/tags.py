@@ -2,26 +2,54 @@
 
 import re
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
+from skmeth._genome.contigs import plain_contig
+from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates, find_loci
+from skmeth._genome.cytosines import COMPLEMENT
+from skmeth._genome.reference import check_holds
 from skmeth._layout import keys
-from skmeth._layout.sites import join_names
+from skmeth._layout.sites import site_frame
 from skmeth._parameters import check_whole
-from skmeth.io._alignments.headers import Header, in_processes, left_out_table, read_header
-from skmeth.io._alignments.pileup import TAG_REASONS, Filters, five_prime_ends
+from skmeth.io._alignments.headers import (
+    Header,
+    check_one_build,
+    in_processes,
+    left_out_table,
+    read_headers,
+)
+from skmeth.io._alignments.pileup import TAG_REASONS, Ends, Filters, five_prime_ends
 from skmeth.io._assemble import Sites, assemble
 from skmeth.io._fasta import contigs
-from skmeth.io._files import PathLike, Paths, existing, named_paths
+from skmeth.io._files import PathLike, Paths, existing
 from skmeth.io._tables.table import Source
 
 _IUPAC = {base: base for base in "ACGT"} | {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT"}
 _IUPAC |= {"M": "AC", "B": "CGT", "D": "AGT", "H": "ACT", "V": "ACG", "N": "ACGT"}
-_COMPLEMENT = str.maketrans("ACGTRYSWKMBDHVN", "TGCAYRSWMKVHDBN")
 _ENZYME = re.compile(r"(^|[._\- ])(hpaii|hpa2|mspi|msp1)(?=$|[._\- ])", re.IGNORECASE)
+
+# By chance, 1 read in 256 starts at a four-base site. In a digest most do, or half if one end of
+# each fragment was sheared or cut by another enzyme.
+_MIN_ON_SITE = 0.02
+
+
+class _Digest(NamedTuple):
+    """A reference's cut sites."""
+
+    fasta: str
+    motif: str
+    cuts: Coordinates  # where forward tags start, 0-based
+    overhang: int  # how far beyond that reverse tags end
+    lengths: dict[str, int]  # of the contigs, by plain name
+
+
+class _Library(NamedTuple):
+    tags: pd.Series  # by number of cut site
+    left_out: Counter[str]
 
 
 def count_tags(
@@ -47,9 +75,11 @@ def count_tags(
         One control for all samples, or one for each. Those are matched by name, less any
         "HpaII" and "MspI" in it, or by their read groups' ``SM``; never by order.
     fasta : path
+        The reference that the reads were aligned to.
     motif : str, default="C^CGG"
         The enzyme's palindromic site in IUPAC letters, with ``^`` at the cut.
     min_mapq : int, default=20
+        The least mapping quality of a tag.
     sites, obs
         As for :func:`read_allele_counts`.
     n_jobs : int, default=-1
@@ -60,42 +90,48 @@ def count_tags(
     AnnData
         The sites with any tag, each at the first base after its cut. ``obs`` has for each reason
         the reads ``left_out_...``, and the same for the control.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> lines = ["@SQ SN:1 LN:8", "a 0 1 4 60 3M * 0 0 CGG III", "b 0 1 4 60 3M * 0 0 CGG III"]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fasta, sam = pathlib.Path(folder, "a.fa"), pathlib.Path(folder, "liver.sam")
+    ...     _ = fasta.write_text(">1\\nAACCGGAA\\n")
+    ...     _ = sam.write_text("\\n".join(lines).replace(" ", "\\t"))
+    ...     count_tags(sam, None, fasta).to_df()
+           1:4
+    liver    2
     """
     check_whole("min_mapq", min_mapq, 0)
     fasta = existing(fasta)
-    digests = [read_header(*named, fasta) for named in named_paths(hpaii).items()]
-    controls = (
-        [] if mspi is None else [read_header(*named, fasta) for named in named_paths(mspi).items()]
-    )
+    digests = read_headers(hpaii, fasta)
+    controls = [] if mspi is None else read_headers(mspi, fasta)
+    headers = [*digests, *controls]
+    check_one_build(headers)
     shared = len(controls) == 1
-    partner = [0 if shared else _control_of(digest, controls) for digest in digests if controls]
-    cuts, overhang = _cut_sites(fasta, motif)
+    partner = [0 if shared else _control_of(each, controls) for each in digests if controls]
+    digest = _cut(fasta, motif)
+    for header in headers:
+        header.check_reference(fasta, digest.lengths)
 
-    jobs = [(header.path, fasta, Filters(min_mapq)) for header in (*digests, *controls)]
-    libraries, tallies = [], []
-    for (path, *_), (ends, tally) in zip(
-        jobs, in_processes(five_prime_ends, jobs, n_jobs), strict=True
-    ):
-        libraries.append(_tags(ends, cuts, overhang, tally))
-        tallies.append(tally)
-        if len(libraries[-1]) == 0 and (tally["off_site"] or len(jobs) == 1):
-            raise ValueError(
-                f"No read in {path} starts at a {motif} site of {fasta}. Check the motif, that "
-                "barcodes were trimmed, and that this is the reference it was aligned to."
-            )
-    counts = pd.concat(libraries, axis=1).sort_index().fillna(0).astype(np.int32)
+    jobs = [(header.path, fasta, Filters(min_mapq)) for header in headers]
+    ends = zip(headers, in_processes(five_prime_ends, jobs, n_jobs), strict=True)
+    libraries = [_tags(header.path, found, digest) for header, found in ends]
+    counts = pd.concat([each.tags for each in libraries], axis=1).sort_index()
     if counts.empty:
         raise ValueError(f"No read is left in {digests[0].path} or the others. Lower min_mapq.")
-    found = Coordinates(cuts.contigs, cuts.loci[counts.index])
-    var = pd.DataFrame({keys.CHROM: found.chrom, keys.POS: found.pos + 1})
-    var.index = join_names(var[keys.CHROM], ":", var[keys.POS])
+    var = site_frame(Coordinates(digest.cuts.contigs, digest.cuts.loci[counts.index] + 1))
+    matrix = counts.fillna(0).to_numpy(np.int32).T
 
-    n, matrix, layers = len(digests), counts.to_numpy().T, {}
-    samples = left_out_table(tallies[:n], TAG_REASONS, "left_out_")
+    n = len(digests)
+    tallies = [each.left_out for each in libraries]
+    samples = left_out_table(tallies[:n], TAG_REASONS, keys.LEFT_OUT_PREFIX)
+    layers = {}
     if controls:
-        samples = samples.join(
-            left_out_table([tallies[n + i] for i in partner], TAG_REASONS, "mspi_left_out_")
-        )
+        of_controls = [tallies[n + i] for i in partner]
+        prefix = f"{keys.MSPI}_{keys.LEFT_OUT_PREFIX}"
+        samples = samples.join(left_out_table(of_controls, TAG_REASONS, prefix))
         if shared:
             var[keys.MSPI] = matrix[n]
         else:
@@ -118,47 +154,50 @@ def _control_of(digest: Header, controls: list[Header]) -> int:
     )
 
 
-def _cut_sites(fasta: str, motif: str) -> tuple[Coordinates, int]:
-    """Where forward tags start (0-based), and how far beyond that reverse tags end."""
+def _cut(fasta: str, motif: str) -> _Digest:
     letters = motif.upper().replace("^", "")
-    if (
-        motif.count("^") != 1
-        or not set(letters) <= set(_IUPAC)
-        or letters != letters.translate(_COMPLEMENT)[::-1]
-    ):
+    is_palindrome = set(letters) <= set(_IUPAC) and letters == letters.translate(COMPLEMENT)[::-1]
+    if motif.count("^") != 1 or not letters or not is_palindrome:
         raise ValueError(
             f"motif={motif!r} is not valid. Give a palindrome with its cut, as in C^CGG."
         )
     # Ends are repaired, so tags on both strands hold the overhang, whichever way it points.
     start = min(motif.index("^"), len(letters) - motif.index("^"))
     pattern = re.compile(f"(?={''.join(f'[{_IUPAC[letter]}]' for letter in letters)})".encode())
-    names, loci = [], []
+    names, loci, lengths = [], [], {}
     for number, (name, sequence) in enumerate(contigs(fasta)):
         at = np.fromiter((hit.start() for hit in pattern.finditer(sequence)), np.int64)
         names.append(name)
         loci.append(number * CONTIG_SPAN + at + start)
+        lengths[plain_contig(name)] = len(sequence)
     if not sum(map(len, loci)):
         raise ValueError(f"{fasta} has no {motif} site. Check the motif and the reference.")
-    return Coordinates(pd.Index(names), np.concatenate(loci)), len(letters) - 2 * start
+    cuts = Coordinates(pd.Index(names), np.concatenate(loci))
+    return _Digest(fasta, motif, cuts, len(letters) - 2 * start, lengths)
 
 
-def _tags(
-    ends: dict[str, Counter[tuple[bool, int, int]]],
-    cuts: Coordinates,
-    overhang: int,
-    tally: Counter[str],
-) -> pd.Series:
-    """The larger strand's tags, by number of cut site; all other reads are added to ``tally``."""
-    rows = [(contig, *end, n) for contig, counts in ends.items() for end, n in counts.items()]
+def _tags(path: str, ends: Ends, digest: _Digest) -> _Library:
+    """The larger strand's tags at each cut site. All other reads are left out."""
+    last_ends = {name: max(end for _, end, _ in found) for name, found in ends.by_contig.items()}
+    check_holds(digest.fasta, digest.lengths, last_ends, path)
+    rows = [(name, *end, n) for name, found in ends.by_contig.items() for end, n in found.items()]
     table = pd.DataFrame(rows, columns=["contig", "reverse", "end", "clipped", "n"])
     reverse, end, clipped, n = table.iloc[:, 1:].to_numpy(np.int64).T
-    loci = cuts.locate(table["contig"], end - overhang * reverse)
+    cuts = digest.cuts
+    loci = cuts.locate(table["contig"], end - digest.overhang * reverse)
     site = np.full(len(loci), -1)
     # A clipped start is an error in the first bases, or a barcode; the aligned start has priority.
-    for candidate in (loci + (2 * reverse - 1) * clipped, loci):
-        at = np.minimum(np.searchsorted(cuts.loci, candidate), len(cuts.loci) - 1)
-        site = np.where(cuts.loci[at] == candidate, at, site)
+    for candidate in (loci + np.where(reverse, clipped, -clipped), loci):
+        at, found = find_loci(cuts.loci, candidate)
+        site = np.where(found, at, site)
     hit = site >= 0
-    tags = pd.Series(n[hit]).groupby([site[hit], reverse[hit]]).sum().groupby(level=0).max()
-    tally.update(off_site=int(n[~hit].sum()), weaker_strand=int(n[hit].sum() - tags.sum()))
-    return tags
+    if n[hit].sum() < _MIN_ON_SITE * n.sum():
+        raise ValueError(
+            f"{'Hardly any' if hit.any() else 'No'} read in {path} starts at a {digest.motif} site "
+            f"of {digest.fasta} ({n[hit].sum()} of {n.sum()}). Check the motif, that barcodes were "
+            "trimmed, and that this is the reference and genome build that it was aligned to."
+        )
+    by_strand = pd.Series(n[hit]).groupby([site[hit], reverse[hit]]).sum()
+    tags = by_strand.groupby(level=0).max()
+    left_out = Counter(off_site=int(n[~hit].sum()), weaker_strand=int(n[hit].sum() - tags.sum()))
+    return _Library(tags, ends.left_out + left_out)

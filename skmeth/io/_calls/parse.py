@@ -1,209 +1,307 @@
-"""The one parser of methylation calls."""
+"""One file of methylation calls, as the sites that were asked for."""
 
-from collections.abc import Collection
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
-from skmeth._genome.coordinates import CONTIG_SPAN, ContigNumbers, Coordinates
+from skmeth._genome.contigs import naming_style
+from skmeth._genome.coordinates import ContigNumbers, Coordinates
+from skmeth._genome.cytosines import (
+    BOTH,
+    CG,
+    CONTEXTS,
+    MINUS,
+    PLUS,
+    UNSTATED,
+    Cytosines,
+    from_reference,
+)
 from skmeth._genome.intervals import covers
-from skmeth._layout.sites import table_intervals
-from skmeth.io._calls.formats import Format, candidates, has_header
-from skmeth.io._fasta import Reference
-from skmeth.io._text import TextFile, decimals, labels, open_text, refuse, whole_numbers
+from skmeth._genome.reference import SAME_REFERENCE, UNKNOWN_BASE, Reference, check_holds
+from skmeth.io._calls.columns import Columns, haplotype_of, modification_code, split_groups
+from skmeth.io._calls.options import ANY_ON_CYTOSINE, METHYL, ON_CYTOSINE, Options
+from skmeth.io._calls.recognise import CallFile, recognise
 
-CONTEXTS = ("CG", "CHG", "CHH")
-_COMPLEMENT = str.maketrans("ACGT", "TGCA")
-_MINUS, _UNSTRANDED = ("-", "R", "G"), (".", "*")
+# Variants and miscalls put a few percent of reads off the reference's cytosines. A shift by one
+# base puts a quarter or more there, and another build over half.
+_MAX_OFF_CYTOSINE = 0.1
+# Of a contig's length: where a reference was cut out of a genome, the last reads run off its end.
+_OVERHANG = 2e-4
+_FEW_SITES = 3  # fewer than this may be variants, unless they are most of the file
+_SITES_TO_TELL = 1000  # from this many, a file's spacing and its levels show what it is
 
 
-class Options(NamedTuple):
-    format: str | None
-    contexts: Collection[str] | None  # None: all
-    modifications: Collection[str]
-    merge_strands: bool
-    regions: pd.DataFrame | None
-    reference: Reference | None
+class Rows(NamedTuple):
+    loci: np.ndarray
+    methylated: np.ndarray
+    total: np.ndarray
+    strand: np.ndarray
+    context: np.ndarray
+    modification: np.ndarray  # a position among those asked for
+
+    def take(self, chosen: np.ndarray) -> "Rows":
+        return Rows(*(values[chosen] for values in self))
 
 
 class Calls(NamedTuple):
     """One file's covered sites, by ascending locus."""
 
+    path: str
     places: Coordinates
     methylated: np.ndarray
     total: np.ndarray
+    cytosines: Cytosines
     format: str
     approximate: bool
+    modifications: list[str]  # the codes that were read; none if the format has no codes
+    styles: Counter[str]  # rows, also outside the regions, by the way their contig is named
 
 
 def read_calls(path: str, options: Options) -> Calls:
-    file = open_text(path)
-    form = _settle(file, candidates(file, options.format), options.reference)
-    contigs, parts, seen = ContigNumbers(), [], 0
-    for batch in file.batches(has_header(file), form.columns):
-        seen += len(batch[form.pos])
-        parts.append(_parse(batch, form, path, contigs, options))
-    loci, methylated, total, variant = (np.concatenate(each) for each in zip(*parts, strict=True))
+    file = recognise(path, options)
+    parser = _Parser(file, options)
+    batches = file.text.batches(file.form.columns, header=file.has_header)
+    parts = [parser.parse(Columns(file, batch)) for batch in batches]
+    rows = Rows(*(np.concatenate(each) for each in zip(*parts, strict=True)))
     del parts
-    if not len(loci):
-        kind = (
-            ""
-            if options.contexts is None
-            else f"{'/'.join(options.contexts)} ".replace("CG ", "CpG ")
-        )
-        raise ValueError(
-            f"{path} holds no {kind}reads: none of its {seen} rows is covered and of the context, "
-            "modification and regions asked for. Change those, or leave the file out."
-        )
-    if not (loci[1:] > loci[:-1]).all():
-        loci, methylated, total = _combine(path, contigs.names, loci, methylated, total, variant)
-    approximate = bool(total.max() > form.exact_up_to)
-    return Calls(Coordinates(contigs.names, loci), methylated, total, form.name, approximate)
-
-
-def _settle(file: TextFile, forms: list[Format], reference: Reference | None) -> Format:
-    """Rows of width 1 are merged Bismark CpGs if the reference has a C at their 1-based start."""
-    if len(forms) == 1:
-        return forms[0]
-    if reference is None:
-        raise ValueError(
-            f"{file.path} may be Bismark's merged CpGs, which are 1-based, or a 0-based bedGraph "
-            "(MethylDackel, BISCUIT, Bismark --zero_based). Say format='bismark' or "
-            "format='bedgraph', or give fasta=."
-        )
-    chrom, start, *_ = zip(*file.rows[has_header(file) :], strict=False)
-    starts = whole_numbers(pa.array(start), file.path)
-    bases = reference.around(Coordinates.of(pd.Series(chrom), starts), 1)
-    return forms[0] if (bases[:, 1:] == [b"C", b"G"]).all(1).mean() > 0.8 else forms[1]
-
-
-def _parse(
-    batch: dict[int, pa.Array], form: Format, path: str, contigs: ContigNumbers, options: Options
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Loci, counts, and a number for each row's strand and modification."""
-
-    def whole(column: int | None) -> np.ndarray:
-        assert column is not None
-        return whole_numbers(batch[column], f"{path}, column {column + 1},")
-
-    chrom, pos = labels(batch[form.chrom]), whole(form.pos) + form.shift
-    refuse(
-        chrom.isna() | (pos >= CONTIG_SPAN), batch[form.pos], path, "Give a contig and a position"
-    )
-    if form.share is None:
-        methylated = whole(form.methylated)
-        total = (
-            whole(form.total)
-            if form.unmethylated is None
-            else methylated + whole(form.unmethylated)
-        )
-    else:
-        total, share = (
-            whole(form.total),
-            decimals(batch[form.share], f"{path}, column {form.share + 1},"),
-        )
-        out_of = np.array(form.whole)
-        if form.complement is not None:  # MethylDackel once wrote fractions here
-            out_of = np.where(share + decimals(batch[form.complement], path) > 2, 100, 1)
-        total = total * ~np.isnan(share)
-        refuse((share < 0) | (share > out_of), batch[form.share], path, "That is not a level")
-        methylated = np.rint(np.nan_to_num(share) / out_of * total)
-    bad = (methylated > total) | (total >= 2**31)
-    refuse(
-        bad, batch[form.pos], f"{path} has impossible counts in the row that", "Check the format"
-    )
-
-    places = contigs.number(chrom, pos)
-    minus, context = _strand_and_context(batch, form, path, places, options)
-    keep, variant = total > 0, minus.astype(np.int8)
-    if context is not None and options.contexts is not None:
-        keep &= np.isin(context, [CONTEXTS.index(each) for each in options.contexts])
-    if form.code is not None:
-        code = labels(batch[form.code]).map(lambda text: text.partition(",")[0], "ignore")
-        number = pd.Index(options.modifications).get_indexer(code)
-        keep, variant = keep & (number >= 0), variant + 2 * number.astype(np.int8)
-    if options.regions is not None:
-        keep &= covers(table_intervals(options.regions), places)
-    loci = places.loci
+    parser.finish()
+    if not (rows.loci[1:] > rows.loci[:-1]).all():
+        rows = _one_row_each(file, Coordinates(parser.contigs.names, rows.loci), rows)
     if options.merge_strands:
-        loci = loci - (minus if context is None else minus & (context == 0))
-    return (
-        loci[keep],
-        methylated[keep].astype(np.int32),
-        total[keep].astype(np.int32),
-        variant[keep],
+        rows.strand[np.isin(rows.context, (CG, UNSTATED)) & (rows.strand != UNSTATED)] = BOTH
+    _check_complete(file, rows, options)
+    return Calls(
+        path,
+        Coordinates(parser.contigs.names, rows.loci),
+        rows.methylated,
+        rows.total,
+        Cytosines(rows.strand, rows.context),
+        file.form.name,
+        approximate=bool(rows.total.max(initial=0) > file.form.exact_up_to),
+        modifications=[code for code in parser.codes if code in parser.codes_seen],
+        styles=parser.styles,
     )
 
 
-def _strand_and_context(
-    batch: dict[int, pa.Array], form: Format, path: str, places: Coordinates, options: Options
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Whether each C is on the minus strand, and its position in CONTEXTS (-1: none of them)."""
-    minus, stranded = np.zeros(len(places.loci), bool), False
-    if form.strand is not None:
-        strand = labels(batch[form.strand])
-        marks = strand.categories.str.upper()
-        # modkit writes "." for strands that it has combined; others, for those they do not know.
-        minus, stranded = marks.isin(_MINUS)[strand.codes], "*" not in marks
-    if form.context is not None:
-        text = labels(batch[form.context])
-        table = [
-            [_context(t.upper(), s, form.centred) for t in text.categories] for s in (False, True)
-        ]
-        return minus, np.array([[*row, -1] for row in table])[minus.astype(int), text.codes]
-    if options.reference is not None:
-        bases = options.reference.around(places, 2)
-        minus = bases[:, 2] == b"G"
-        following = np.where(minus[:, None], bases[:, 1::-1] == b"C", bases[:, 3:] == b"G")
-        context = np.where(following.any(1), following.argmax(1), 2)
-        return minus, np.where(minus | (bases[:, 2] == b"C"), context, -1)
-    if options.merge_strands and not stranded:
-        raise ValueError(f"{path} does not give strands, so merging them needs fasta=.")
-    if options.contexts is not None and list(options.contexts) != ["CG"]:
-        raise ValueError(f"{path} does not give contexts, so choosing among them needs fasta=.")
-    return minus, None
+class _Parser:
+    """Takes a file's batches in turn, and keeps what is needed to judge the file as a whole."""
 
+    def __init__(self, file: CallFile, options: Options) -> None:
+        self.file = file
+        self.path = file.text.path
+        self.options = options
+        self.codes = _choose_modifications(file, options.modifications)
+        self.haplotype = _choose_haplotype(file, options.haplotype)
+        self.contigs = ContigNumbers()
+        self.codes_seen: set[str] = set()
+        self.styles: Counter[str] = Counter()
+        self.n_rows = 0
+        self.check: _ReferenceCheck | None = None
+        if options.reference is not None and ON_CYTOSINE.issuperset(self.codes):
+            self.check = _ReferenceCheck(options.reference)
 
-def _context(text: str, minus: bool, centred: bool) -> int:
-    text = {"CPG": "CG", "HCG": "CG"}.get(text, text)
-    if centred and len(text) == 5:
-        text = text[2::-1].translate(_COMPLEMENT) if minus else text[2:]
-    if not text.startswith("C") or text[1:2] in ("N", ""):
-        return -1
-    return (
-        0 if text[1] == "G" else 1 if text[2:3] == "G" else 2 if text[2:3] not in ("N", "") else -1
-    )
+    def parse(self, columns: Columns) -> Rows:
+        self.n_rows += columns.n_rows
+        if self.file.form.group is not None:
+            columns = split_groups(columns)
+        chrom = columns.contigs()
+        places = self.contigs.number(chrom, columns.positions())
+        methylated, total = columns.counts(check_level=self.options.format is None)
+        modification = columns.modifications(self.codes)
+        keep = (total > 0) & (modification >= 0)
+        keep &= columns.on_track(self.haplotype, only=self.haplotype != self.options.haplotype)
+        strand, context = self._cytosines(columns, places, total * keep)
+        if self.options.contexts is not None:
+            keep &= np.isin(context, [*self.options.contexts, UNSTATED])
 
+        per_contig = np.bincount(chrom.codes[keep], minlength=len(chrom.categories))
+        for name, n in zip(chrom.categories, per_contig, strict=True):
+            self.styles[naming_style(name)] += int(n)
+        if self.file.form.code is not None:
+            self.codes_seen.update(self.codes[i] for i in np.unique(modification[keep]))
 
-def _combine(
-    path: str,
-    contigs: pd.Index,
-    loci: np.ndarray,
-    methylated: np.ndarray,
-    total: np.ndarray,
-    variant: np.ndarray,
-) -> list[np.ndarray]:
-    """Sort rows; drop repeats; add modifications over one coverage; and add strands."""
-    minus = variant & 1
-    order = np.lexsort((variant, minus, loci))
-    loci, methylated, total, variant, minus = (
-        v[order] for v in (loci, methylated, total, variant, minus)
-    )
-    same_site = np.r_[False, loci[1:] == loci[:-1]]
-    repeat = same_site & (variant == np.roll(variant, 1))
-    for i in np.flatnonzero(
-        repeat & ((methylated != np.roll(methylated, 1)) | (total != np.roll(total, 1)))
-    )[:1]:
-        site = Coordinates(contigs, loci[[i]])
+        loci = places.loci
+        if self.options.merge_strands:
+            loci = loci - ((strand == MINUS) & np.isin(context, (CG, UNSTATED)))
+        if self.options.regions is not None:
+            keep &= covers(self.options.regions, Coordinates(places.contigs, loci))
+        counts = methylated.astype(np.int32), total.astype(np.int32)
+        return Rows(loci, *counts, strand, context, modification).take(keep)
+
+    def _cytosines(self, columns: Columns, places: Coordinates, reads: np.ndarray) -> Cytosines:
+        """What the file states, and else what the reference does."""
+        strand = columns.strands()
+        context = columns.contexts(strand)
+        if self.check is not None:
+            return self.check.complete(Cytosines(strand, context), places, reads)
+        if self.options.merge_strands and (strand == UNSTATED).any():
+            raise ValueError(f"{self.path} does not give strands, so merging them needs fasta=.")
+        if self.options.contexts not in (None, [CG]) and (context == UNSTATED).any():
+            raise ValueError(
+                f"{self.path} does not give contexts, so choosing among them needs fasta=."
+            )
+        return Cytosines(strand, context)
+
+    def finish(self) -> None:
+        if self.check is not None:
+            self.check.judge(self.path)
+        if self.styles.total():
+            return
+        contexts = [CONTEXTS[i].replace("CG", "CpG") for i in self.options.contexts or ()]
+        asked = ["of the context"] if contexts else []
+        if self.file.form.code is not None:
+            found = sorted(_opening_codes(self.file))
+            asked.append(f"of the modification {self.codes} (its first rows have {found})")
+        if self.file.form.haplotype is not None:
+            asked.append("on the haplotype")
+        kind = f"{'/'.join(contexts)} reads".strip()
         raise ValueError(
-            f"{path} has rows that disagree for {site.chrom[0]}:{site.pos[0]}. "
+            f"{self.path} holds no {kind}: none of its {self.n_rows} rows is "
+            f"{' and '.join(['covered', *asked])}. Ask for what it has, or leave the file out."
+        )
+
+
+class _ReferenceCheck:
+    """Supplies strands and contexts, and tallies the calls that the reference contradicts."""
+
+    def __init__(self, reference: Reference) -> None:
+        self.reference = reference
+        self.last_positions: dict[str, int] = {}
+        self.reads = 0
+        self.wrong_reads = 0
+        self.wrong_sites = 0
+        self.example = ""
+
+    def complete(self, stated: Cytosines, places: Coordinates, reads: np.ndarray) -> Cytosines:
+        for contig, last in places.last_positions().items():
+            self.last_positions[contig] = max(last, self.last_positions.get(contig, 0))
+        window = self.reference.around(places, 2)
+        actual = from_reference(window)
+        expected = np.where(stated.strand == BOTH, PLUS, stated.strand)
+        agrees = np.where(expected == UNSTATED, actual.strand >= 0, actual.strand == expected)
+        judged = (window[:, 2] != UNKNOWN_BASE) & (reads > 0)
+        wrong = judged & ~agrees
+        self.reads += int(reads[judged].sum())
+        self.wrong_reads += int(reads[wrong].sum())
+        self.wrong_sites += int(wrong.sum())
+        if wrong.any() and not self.example:
+            first = int(wrong.argmax())
+            self.example = f"{places.name(first)}, where it has {window[first, 2].decode()}"
+        known = self.reference.has(places)  # what it lacks, such as a spike-in, is kept whole
+        return Cytosines(
+            np.where(known & (stated.strand == UNSTATED), actual.strand, stated.strand),
+            np.where(known & (stated.context == UNSTATED), actual.context, stated.context),
+        )
+
+    def judge(self, path: str) -> None:
+        lengths = self.reference.lengths
+        check_holds(self.reference.name, lengths, self.last_positions, path, overhang=_OVERHANG)
+        share = self.wrong_reads / max(self.reads, 1)
+        if share > _MAX_OFF_CYTOSINE and (self.wrong_sites >= _FEW_SITES or share >= 0.5):
+            raise ValueError(
+                f"{self.reference.name} contradicts {path}: {share:.0%} of the calls are not at a "
+                f"cytosine of their strand, such as {self.example}. {SAME_REFERENCE}; if the file "
+                "was made with --zero_based, make it again without."
+            )
+
+
+def _opening_codes(file: CallFile) -> set[str]:
+    column = file.form.code
+    return set() if column is None else {modification_code(row[column]) for row in file.opening}
+
+
+def _choose_modifications(file: CallFile, wanted: list[str] | None) -> list[str]:
+    if wanted is None:
+        found = _opening_codes(file)
+        return [ANY_ON_CYTOSINE] if ANY_ON_CYTOSINE in found and METHYL not in found else [METHYL]
+    if file.form.code is None and not {METHYL, ANY_ON_CYTOSINE} & set(wanted):
+        raise ValueError(
+            f"{file.text.path} is in the {file.form.name} format, which has no codes, so cannot "
+            f"give modification={wanted}. Leave that out."
+        )
+    asked_and_found = _opening_codes(file) & set(wanted)
+    if ANY_ON_CYTOSINE in asked_and_found and len(asked_and_found) > 1:
+        raise ValueError(
+            f"{file.text.path} has the code 'C', which already holds the other modifications in "
+            f"modification={wanted}. Ask for it or for them."
+        )
+    return wanted
+
+
+def _choose_haplotype(file: CallFile, wanted: int | None) -> int | None:
+    """A file of one haplotype alone is read as it is."""
+    column = file.form.haplotype
+    if column is None and wanted is not None:
+        raise ValueError(
+            f"{file.text.path} has no rows by haplotype, so cannot give haplotype={wanted}. "
+            "Leave that out."
+        )
+    if column is None or wanted is not None:
+        return wanted
+    found = [haplotype_of(row[column]) for row in file.opening]
+    return None if None in found else found[0]
+
+
+def _one_row_each(file: CallFile, places: Coordinates, rows: Rows) -> Rows:
+    """Sort rows; drop repeats; add modifications over one coverage; and add strands."""
+    minus = rows.strand == MINUS
+    order = np.lexsort((rows.modification, minus, rows.loci))
+    rows, minus = rows.take(order), minus[order]
+    same_site = _as_before(rows.loci)
+    same_cytosine = same_site & _as_before(minus)
+    if file.form.group is not None:  # a read that ends inside a group is listed in a shorter one
+        same_cytosine[:] = False
+    repeat = same_cytosine & _as_before(rows.modification)
+    clash = repeat & ~(_as_before(rows.methylated) & _as_before(rows.total))
+    if clash.any():
+        raise ValueError(
+            f"{file.text.path} has rows that disagree for {places.name(order[clash.argmax()])}. "
             "If it joins several samples or runs, give each as a file of its own."
         )
-    total = total * ~(same_site & (minus == np.roll(minus, 1)))
-    starts = np.flatnonzero(~same_site)
-    return [
-        loci[starts],
-        *(np.add.reduceat(v, starts, dtype=np.int32) for v in (methylated * ~repeat, total)),
-    ]
+    cytosines, sites = np.flatnonzero(~same_cytosine), np.flatnonzero(~same_site)
+    coverage = np.zeros_like(rows.total)
+    coverage[cytosines] = np.maximum.reduceat(rows.total, cytosines)
+    total = np.add.reduceat(coverage, sites, dtype=np.int32)
+    methylated = np.add.reduceat(rows.methylated * ~repeat, sites, dtype=np.int32)
+    if (methylated > total).any():
+        site = places.name(order[sites[(methylated > total).argmax()]])
+        raise ValueError(
+            f"{file.text.path} has more modified reads than reads at {site}, so its codes overlap. "
+            "Ask for one modification."
+        )
+    first = rows.take(sites)
+    both = np.logical_or.reduceat(minus, sites) & ~minus[sites]
+    strand = np.where(both, BOTH, first.strand).astype(np.int8)
+    return first._replace(methylated=methylated, total=total, strand=strand)
+
+
+def _as_before(values: np.ndarray) -> np.ndarray:
+    return np.r_[False, values[1:] == values[:-1]]
+
+
+def _check_complete(file: CallFile, rows: Rows, options: Options) -> None:
+    """Refuse the files whose faults leave no mark but in their rows as a whole."""
+    if len(rows.loci) < _SITES_TO_TELL:
+        return
+    path = file.text.path
+    if file.form.name == "bsmap" and options.format is None and rows.methylated.all():
+        raise ValueError(
+            f"{path} has no unmethylated site: BSMAP leaves those out unless run with -z, which "
+            "inflates every level. Rerun it; to read the file as it is, say format='bsmap'."
+        )
+    unstated = options.contexts is not None and (rows.context == UNSTATED).all()
+    if unstated and _spaced_as_all_cytosines(rows.loci):
+        raise ValueError(
+            f"{path} has too many sites for CpGs alone, and does not give their contexts, as after "
+            "Bismark's --CX. Give fasta= to choose among them, or context=None to keep all."
+        )
+
+
+def _spaced_as_all_cytosines(loci: np.ndarray) -> bool:
+    """Of the gaps between a genome's cytosines, 20-30% are 2, and under a quarter are over 5.
+
+    Between those of its CpGs, even in islands, under 4% are 2, and 40% or more are over 5.
+    """
+    gaps = np.diff(loci)
+    return bool((gaps == 1).mean() > 0.2 and (gaps == 2).mean() > 0.12 and (gaps > 5).mean() < 0.3)

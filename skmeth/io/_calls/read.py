@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import NamedTuple
 
 import anndata
 import numpy as np
@@ -12,19 +12,25 @@ import pandas as pd
 import pyarrow as pa
 from anndata import AnnData
 
+from skmeth._blocks.lazy import Matrix
 from skmeth._blocks.threads import in_threads
 from skmeth._extras import require
-from skmeth._genome.coordinates import ContigNumbers, Coordinates
+from skmeth._genome.coordinates import ContigNumbers, Coordinates, find_loci
+from skmeth._genome.cytosines import CONTEXTS, STRANDS, UNSTATED, as_categories
 from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
-from skmeth._layout.sites import join_names
+from skmeth._layout.sites import site_frame, table_intervals
 from skmeth._layout.storage import physical_memory
-from skmeth._parameters import check_option
-from skmeth.io._assemble import Sites, site_table, with_sample_sheet
+from skmeth._parameters import check_option, check_whole
+from skmeth.io._assemble import Sites, has_places, site_table
+from skmeth.io._calls.agreement import Agreement
 from skmeth.io._calls.formats import NAMES
-from skmeth.io._calls.parse import CONTEXTS, Calls, Options, read_calls
-from skmeth.io._fasta import Reference
+from skmeth.io._calls.options import Options, wanted_contexts, wanted_modifications
+from skmeth.io._calls.parse import Calls, read_calls
+from skmeth.io._fasta import read_reference
 from skmeth.io._files import PathLike, Paths, named_paths
+from skmeth.io._tables.intervals import read_intervals
+from skmeth.io._tables.sheets import with_sample_sheet
 from skmeth.io._tables.table import Source
 from skmeth.io._writers.zarr import check_replaceable, write_zarr
 
@@ -36,10 +42,12 @@ def read_bisulfite(
     *,
     format: str | None = None,
     context: str | Collection[str] | None = "CG",
-    modification: str | Collection[str] = ("m", "C"),
+    modification: str | Collection[str] | None = None,
+    haplotype: int | None = None,
     merge_strands: bool = False,
-    regions: pd.DataFrame | None = None,
+    regions: Source | None = None,
     fasta: PathLike | None = None,
+    check_agreement: bool = True,
     sites: Sites | None = None,
     obs: Source | None = None,
     store: PathLike | None = None,
@@ -50,19 +58,29 @@ def read_bisulfite(
     Parameters
     ----------
     paths : path, paths or {sample: path}
+        A sample is named by its file, less the usual suffixes.
     format : str, optional
         ``"bismark"`` (coverage), ``"cytosine_report"``, ``"bedgraph"`` (MethylDackel, and other
-        0-based files of six columns), ``"bedmethyl"`` (ENCODE), ``"modkit"``, ``"methylkit"``,
-        ``"allc"``, ``"cgmap"``, ``"biscuit"``, ``"bsmap"`` or ``"dss"``. By default recognised.
+        0-based files of six columns), ``"bedmethyl"`` (ENCODE), ``"modkit"``, ``"modbam2bed"``,
+        ``"minimod"``, ``"nanopolish"``, ``"pb_cpg_tools"``, ``"methbat"``, ``"methylkit"``,
+        ``"allc"``, ``"cgmap"``, ``"biscuit"``, ``"bsmap"``, ``"dnmtools"``, ``"wgbs_tools"`` or
+        ``"dss"``. By default it is recognised, and each level is checked against its counts.
     context : {"CG", "CHG", "CHH"}, several of them or None, default="CG"
         None keeps all. A file that does not give contexts is kept whole, unless there is a FASTA.
-    modification : str or several, default=("m", "C")
-        modkit's codes that count as methylated. ``("m", "h")`` is what bisulfite sees.
+    modification : str or several, optional
+        The codes that count as methylated; ``("m", "h")`` is what bisulfite sees. By default
+        ``"m"``, which is 5mC; or ``"C"``, all modifications together, if the files have only that.
+    haplotype : int, optional
+        Read this haplotype's rows, in the formats that have them. By default, those of all reads.
     merge_strands : bool, default=False
         Add each CpG's minus strand to its plus strand. Needs strands in the file, or a FASTA.
-    regions : DataFrame, optional
-        Keep the sites within these intervals (``chrom``, ``start``, ``end``).
+    regions : path or DataFrame, optional
+        Keep the sites within these intervals: a BED file, or ``chrom``, ``start`` and ``end``.
     fasta : path, optional
+        The reference. It supplies strands and contexts, and the calls are checked against it.
+        Small contigs that it lacks, such as spike-ins, are kept whole.
+    check_agreement : bool, default=True
+        Refuse files that differ in contig names, genome build, merging of strands or codes.
     sites, obs
         As for :func:`read_allele_counts`.
     store : path, optional
@@ -74,102 +92,167 @@ def read_bisulfite(
     -------
     AnnData
         The sites that any sample covers, sorted, with coverage in ``X`` and ``layers["mc"]``.
-        ``obs`` has each file's ``format``, and whether its counts are ``approximate``, having been
-        recovered from a rounded level.
+        ``var`` has the ``strand`` ("." for both) and ``context``, where they are known. ``obs``
+        has each file's ``format``, the ``modification`` that was read if it has codes, and whether
+        its counts are ``approximate``, having been recovered from a rounded level.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "liver.bismark.cov")
+    ...     _ = path.write_text("chr1 100 100 75 3 1")
+    ...     cpgs = read_bisulfite(path)
+    >>> cpgs.to_df("mc")
+           chr1:100
+    liver         3
     """
     check_option("format", format, (None, *NAMES))
-    contexts = None if context is None else _listed(context)
-    for each in contexts or ():
-        check_option("context", each, CONTEXTS)
+    if haplotype is not None:
+        check_whole("haplotype", haplotype, 0)
     named = named_paths(paths)
     samples = with_sample_sheet(pd.DataFrame(index=pd.Index(list(named))), obs)
+    wanted = None if sites is None else _wanted_sites(sites)
     if store is not None:
         check_replaceable(store)
-    reference = None if fasta is None else Reference(fasta)
-    options = Options(format, contexts, _listed(modification), merge_strands, regions, reference)
+    options = Options(
+        format,
+        wanted_contexts(context),
+        wanted_modifications(modification),
+        haplotype,
+        merge_strands,
+        None if regions is None else table_intervals(read_intervals(regions)),
+        None if fasta is None else read_reference(fasta),
+    )
     files = in_threads(partial(read_calls, options=options), list(named.values()), n_jobs, "file")
 
     # Parsed files wait on disk, so that memory holds little but the result.
     with TemporaryDirectory(dir=None if store is None else Path(store).resolve().parent) as folder:
-        spills = [Path(folder, f"{i}.npy") for i in range(len(named))]
-        places, var, described = _gather(files, list(named.values()), spills, sites)
+        gathered = _gather(files, Path(folder), wanted, options if check_agreement else None)
         pa.default_memory_pool().release_unused()
-        var = _name_sites(places) if var is None else var
-        samples = described.set_axis(samples.index).assign(**samples)
+        spills, loci = gathered.spills, gathered.places.loci
+        var = site_frame(gathered.places) if wanted is None else wanted
+        _add_cytosines(var, spills, loci)
+        files_obs = gathered.files.set_axis(samples.index)
+        samples = files_obs.drop(columns=samples.columns, errors="ignore").join(samples)
         if store is None:
-            if 8 * len(spills) * len(var) > physical_memory():
-                raise MemoryError(
-                    f"{len(spills)} samples x {len(var)} sites do not fit in memory. "
-                    "Give store=, the path of a zarr store to write them to."
-                )
-            total, methylated = _rows(spills, places.loci)
+            total, methylated = _rows_in_memory(spills, loci)
             return new_anndata(total, samples, var, layers={keys.MC: methylated})
-        total, methylated = _lazy_rows(spills, places.loci)
+        total, methylated = _lazy_rows(spills, loci)
         with require("dask").config.set(scheduler="synchronous"):
             write_zarr(new_anndata(total, samples, var, layers={keys.MC: methylated}), store)
-    del var
+    del var, gathered, loci
     return anndata.experimental.read_lazy(store)
 
 
-def _listed(value: str | Collection[str]) -> list[str]:
-    return [value] if isinstance(value, str) else list(dict.fromkeys(value))
+def _wanted_sites(sites: Sites) -> pd.DataFrame:
+    var = site_table(sites)
+    if not has_places(var):
+        raise ValueError(f"sites= must be named as chr1:100, but one is '{var.index[0]}'.")
+    return var
+
+
+class _Gathered(NamedTuple):
+    places: Coordinates  # of the result's columns
+    spills: list[Path]  # each file's arrays, by ascending locus
+    files: pd.DataFrame  # what goes to obs
 
 
 def _gather(
-    files: Iterable[Calls], paths: list[str], spills: list[Path], sites: Sites | None
-) -> tuple[Coordinates, pd.DataFrame | None, pd.DataFrame]:
-    """Spill each file. Return the result's places, the ``var`` of ``sites``, and the formats."""
-    contigs, loci, var = ContigNumbers(), np.empty(0, np.int64), None
-    if sites is not None:
-        var = site_table(sites)
-        if keys.POS not in var:
-            raise ValueError(f"sites= must be named as chr1:100, but one is '{var.index[0]}'.")
-        loci = contigs.number(pd.Categorical(var[keys.CHROM]), var[keys.POS].to_numpy()).loci
-    described = []
-    for calls, path, spill in zip(files, paths, spills, strict=True):
+    files: Iterable[Calls], folder: Path, wanted: pd.DataFrame | None, to_check: Options | None
+) -> _Gathered:
+    contigs = ContigNumbers()
+    fixed = None if wanted is None else contigs.number(wanted[keys.CHROM], wanted[keys.POS])
+    agreement = None if to_check is None else Agreement(to_check, fixed)
+    union, any_site = np.empty(0, np.int64), False
+    spills, described = [], []
+    for number, calls in enumerate(files):
         own = contigs.number(calls.places.chrom, calls.places.pos).loci
         order = slice(None) if (own[1:] > own[:-1]).all() else np.argsort(own, kind="stable")
         own = own[order]
-        with spill.open("wb") as file:
-            for values in (own, calls.total[order], calls.methylated[order]):
-                np.save(file, values)
-        described.append((calls.format, calls.approximate))
-        if var is None:
-            loci = np.sort(np.concatenate([loci, own]), kind="stable")
-            loci = loci[np.r_[True, loci[1:] != loci[:-1]]]
-        elif not _find(own, loci)[1].any():
-            raise ValueError(f"No site of {path} is in sites=. Use the same genome build for both.")
-    return (
-        Coordinates(contigs.names, loci),
-        var,
-        pd.DataFrame(described, columns=["format", "approximate"]),
-    )
+        if agreement is not None:
+            agreement.add(calls, own, calls.cytosines.strand[order])
+        spills.append(folder / str(number))
+        _spill(spills[-1], own, calls, order)
+        described.append((calls.format, calls.approximate, "+".join(calls.modifications)))
+        if fixed is None:
+            union = np.sort(np.concatenate([union, own]), kind="stable")
+            union = union[np.diff(union, prepend=-1) > 0]
+            any_site = bool(len(union))
+        elif len(own) and not any_site:
+            any_site = bool(find_loci(own, fixed.loci)[1].any())
+    if not any_site:
+        asked = "regions=" if fixed is None else "sites="
+        raise ValueError(
+            f"No site of {calls.path}, or of any other file, is in {asked}. Use the same genome "
+            "build and contig names for both."
+        )
+    table = pd.DataFrame(described, columns=[keys.FORMAT, keys.APPROXIMATE, keys.MODIFICATION])
+    if not table[keys.MODIFICATION].any():
+        del table[keys.MODIFICATION]
+    return _Gathered(fixed or Coordinates(contigs.names, union), spills, table)
 
 
-def _name_sites(places: Coordinates) -> pd.DataFrame:
-    chrom, pos = places.chrom.remove_unused_categories(), places.pos
-    return pd.DataFrame({keys.CHROM: chrom, keys.POS: pos}, join_names(chrom, ":", pos), copy=False)
+def _spill(path: Path, loci: np.ndarray, calls: Calls, order: slice | np.ndarray) -> None:
+    """Save a file's arrays: the loci and counts, and the strands and contexts that it knows."""
+    arrays = {keys.POS: loci, keys.TOTAL: calls.total[order], keys.MC: calls.methylated[order]}
+    for key, codes in zip((keys.STRAND, keys.CONTEXT), calls.cytosines, strict=True):
+        if (codes >= 0).any():
+            arrays[key] = codes[order]
+    try:
+        path.mkdir()
+        for key, values in arrays.items():
+            np.save(path / key, values)
+    except OSError as error:
+        raise OSError(
+            f"Parsed files cannot be kept in {path.parent.parent} ({error}). If that disk is full, "
+            "free some space, or choose another with TMPDIR or store=."
+        ) from error
 
 
-def _find(own: np.ndarray, loci: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    at = np.minimum(np.searchsorted(own, loci), len(own) - 1)
-    return at, own[at] == loci
+def _saved(spill: Path, key: str) -> np.ndarray:
+    return np.load(spill / f"{key}.npy")
+
+
+def _add_cytosines(var: pd.DataFrame, spills: list[Path], loci: np.ndarray) -> None:
+    """Each site's strand and context, from the first file that knows them."""
+    for key, names in ((keys.STRAND, STRANDS), (keys.CONTEXT, CONTEXTS)):
+        knowing = [spill for spill in spills if (spill / f"{key}.npy").exists()]
+        if not knowing:
+            continue
+        codes = np.full(len(loci), UNSTATED, np.int8)
+        for spill in knowing:
+            unknown = np.flatnonzero(codes < 0)
+            at, found = find_loci(_saved(spill, keys.POS), loci[unknown])
+            codes[unknown[found]] = _saved(spill, key)[at[found]]
+        var[key] = as_categories(codes, names)
+
+
+def _rows_in_memory(spills: list[Path], loci: np.ndarray) -> np.ndarray:
+    if 8 * len(spills) * len(loci) > physical_memory():
+        raise MemoryError(
+            f"{len(spills)} samples x {len(loci)} sites do not fit in memory. "
+            "Give store=, the path of a zarr store to write them to."
+        )
+    return _rows(spills, loci)
 
 
 def _rows(spills: list[Path], loci: np.ndarray) -> np.ndarray:
     """Coverage and methylated reads: 2 x samples x sites."""
-    out = np.empty((2, len(spills), len(loci)), np.int32)
+    out = np.zeros((2, len(spills), len(loci)), np.int32)
     for j, spill in enumerate(spills):
-        with spill.open("rb") as file:
-            at, found = _find(np.load(file), loci)
-            for layer in out:
-                layer[j] = np.load(file)[at] * found
+        own = _saved(spill, keys.POS)
+        if len(own):
+            at, found = find_loci(own, loci)
+            out[0, j] = _saved(spill, keys.TOTAL)[at] * found
+            out[1, j] = _saved(spill, keys.MC)[at] * found
     return out
 
 
-def _lazy_rows(spills: list[Path], loci: np.ndarray) -> tuple[Any, Any]:
+def _lazy_rows(spills: list[Path], loci: np.ndarray) -> tuple[Matrix, Matrix]:
     dask, array = require("dask"), require("dask.array")
-    step, shared = max(_CELLS_PER_WRITE // len(loci), 1), dask.delayed(loci)
+    step = max(_CELLS_PER_WRITE // len(loci), 1)
+    shared = dask.delayed(loci)
     groups = [spills[i : i + step] for i in range(0, len(spills), step)]
     parts = [
         array.from_delayed(dask.delayed(_rows)(group, shared), (2, len(group), len(loci)), np.int32)

@@ -2,29 +2,42 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._genome.coordinates import ContigNumbers
 from skmeth._layout import keys
-from skmeth._layout.sites import join_names
 from skmeth._parameters import check_option
-from skmeth.io._assemble import Sites, assemble, match_sites, take_sites
+from skmeth.io._assemble import Sites, assemble, check_sites_agree, match_sites, take_sites
+from skmeth.io._concat import check_distinct_samples, union_of_sites
 from skmeth.io._files import Paths, named_paths
-from skmeth.io._tables.table import Source, Table
+from skmeth.io._tables.cells import locate_cells, part_and_total, sample_frame, spread
+from skmeth.io._tables.sheets import with_sample_sheet
+from skmeth.io._tables.table import Source, read_table
+from skmeth.io._values import ABSENT
 from skmeth.io._variants.genotypes import (
     HETEROZYGOUS,
-    LEFT_OUT,
+    SNP_FIELDS,
     Genotypes,
     check_reads_match,
-    match_sample,
     parse_genotypes,
     read_genotypes,
+    refuse_for_vcf,
     snp_rows,
 )
-from skmeth.io._variants.vcf import Variants, is_vcf, read_vcf
+from skmeth.io._variants.people import match_people
+from skmeth.io._variants.vcf import is_vcf, read_vcf
+
+
+class _AlleleCounts(NamedTuple):
+    """Matrices are samples x SNPs, with -1 for what the source does not say."""
+
+    obs: pd.DataFrame
+    var: pd.DataFrame
+    matrices: dict[str, np.ndarray]  # the total, ALT and the genotype
+    left_out: dict[str, int]
 
 
 def read_allele_counts(
@@ -50,7 +63,8 @@ def read_allele_counts(
     genotypes : path, DataFrame, AnnData or "heterozygous", optional
         As for :func:`read_genotypes`, if the counts come without them.
     people : mapping, optional
-        From sample to the name of its genotypes, where the names do not match.
+        From sample to the name of its genotypes, where the names do not match. A ``person``
+        column of the table or of ``obs`` serves too.
     columns, alleles
         As for :func:`read_genotypes`.
     absent : {"unknown", "zero"}, default="unknown"
@@ -79,31 +93,33 @@ def read_allele_counts(
     check_option("absent", absent, ("unknown", "zero"))
     named = {"sample": source} if isinstance(source, pd.DataFrame) else named_paths(source)
     parts = [_read_one(name, each, columns, alleles) for name, each in named.items()]
-    var, samples, genotype, depths, left_out = parts[0] if len(parts) == 1 else _join(parts)
+    counts = parts[0] if len(parts) == 1 else _join(parts)
+    samples = with_sample_sheet(counts.obs, obs)
+    total, alt, genotype = (counts.matrices[key] for key in (keys.TOTAL, keys.ALT, keys.GENOTYPE))
 
     if isinstance(genotypes, str) and genotypes == HETEROZYGOUS:
         genotype = np.ones_like(genotype)
     elif genotypes is not None:
         known = read_genotypes(genotypes, alleles=alleles)
-        rows = [
-            match_sample([(people or {}).get(s, s)], known.obs_names, "A count") for s in samples
-        ]
-        at = match_sites(known.var, var, "the genotypes")
-        _check_alleles(var[at >= 0], known.var.iloc[at[at >= 0]], "the counts and the genotypes")
+        names = [(name, "A count") for name in samples.index]
+        rows = match_people(names, known.obs_names, people, samples)
+        at = match_sites(known.var, counts.var, "the genotypes")
+        both = "the counts and the genotypes"
+        check_sites_agree(counts.var[at >= 0], known.var.iloc[at[at >= 0]], both)
         genotype = take_sites(known.layers[keys.GENOTYPE][rows], at, keys.MISSING)
+    elif people is not None:
+        raise ValueError("people= says whose genotypes= each sample has. Give both, or neither.")
     if (genotype == keys.MISSING).all():
         first = "The table" if isinstance(source, pd.DataFrame) else next(iter(named.values()))
         raise ValueError(
             f"{first} has no genotypes. Add them, give genotypes= a VCF or table, or, if only "
             "heterozygous SNPs were counted, genotypes='heterozygous'."
         )
-    counted = (depths >= 0).all(0)
     if absent == "unknown":
-        genotype = np.where(counted, genotype, np.int8(keys.MISSING))
-    ref, alt = depths * counted
-    layers = {keys.ALT: alt, keys.GENOTYPE: genotype}
-    adata = assemble(ref + alt, layers, pd.DataFrame(index=samples), var, sites, obs)
-    adata.uns[LEFT_OUT] = left_out
+        genotype = np.where(total == ABSENT, np.int8(keys.MISSING), genotype)
+    layers = {keys.ALT: np.maximum(alt, 0), keys.GENOTYPE: genotype}
+    adata = assemble(np.maximum(total, 0), layers, samples, counts.var, sites, None)
+    adata.uns[keys.VARIANTS_LEFT_OUT] = counts.left_out
     if check_genotypes:
         check_reads_match(adata)
     return adata
@@ -111,62 +127,39 @@ def read_allele_counts(
 
 def _read_one(
     name: str, source: Source, columns: Mapping[str, str] | None, alleles: Source | None
-) -> Variants:
+) -> _AlleleCounts:
     if is_vcf(source):
+        refuse_for_vcf(source, columns=columns)
         variants = read_vcf(source, with_depths=True)
-        if (variants.depths < 0).all():
+        ref, alt = variants.depths
+        if (ref == ABSENT).all():
             raise ValueError(f"{source} has no AD field. Count its SNPs with count_alleles.")
-        return variants
-    table = Table(source, columns)
-    cells = table.cells(["alt_count", "ref_count", "total", "genotype"])
+        total = np.where(ref == ABSENT, ABSENT, ref + alt)
+        matrices = {keys.TOTAL: total, keys.ALT: alt, keys.GENOTYPE: variants.genotype}
+        obs = pd.DataFrame(index=variants.samples)
+        return _AlleleCounts(obs, variants.var, matrices, variants.left_out)
+    table = read_table(source, columns)
+    cells = locate_cells(table, ["alt_count", "ref_count", "total", "genotype"], SNP_FIELDS)
     rows = snp_rows(table)
-    if "ref_count" in cells.columns:
-        ref, alt = (
-            table.numbers(*cells.columns[f], missing_ok=True) for f in ("ref_count", "alt_count")
-        )
-    elif "total" in cells.columns:
-        alt, total = table.part_and_total(cells, rows, "alt_count")
-        ref = np.where(total >= 0, total - alt, -1)
-    else:
+    if "ref_count" not in cells.columns and "total" not in cells.columns:
         raise table.lacks("ref_count")
+    alt, total = part_and_total(table, cells, rows, "alt_count", "ref_count")
     genotype = np.full(len(alt), keys.MISSING, np.int8)
     if "genotype" in cells.columns:
         genotype = parse_genotypes(table, cells, rows, alleles)
-    var, found = table.spread(cells, rows, {"ref": ref, "alt": alt, "genotype": genotype})
-    samples = pd.Index([sample or name for sample in cells.samples])
-    return Variants(var, samples, found["genotype"], np.stack([found["ref"], found["alt"]]), {})
+    values = {keys.TOTAL: total, keys.ALT: alt, keys.GENOTYPE: genotype}
+    var, matrices = spread(table, cells, rows, values)
+    return _AlleleCounts(sample_frame(table, cells, name), var, matrices, {})
 
 
-def _join(parts: list[Variants]) -> Variants:
+def _join(parts: list[_AlleleCounts]) -> _AlleleCounts:
     """Several files' samples, on the union of their sites."""
-    samples = pd.Index(np.concatenate([part.samples for part in parts]))
-    for name in samples[samples.duplicated()]:
-        raise ValueError(f"Sample '{name}' is in more than one file. Join those files first.")
-    var = parts[0].var
-    for part in parts[1:]:
-        at = match_sites(var, part.var)
-        _check_alleles(part.var[at >= 0], var.iloc[at[at >= 0]], "two of the files")
-        var = pd.concat([var, part.var[at < 0]])
-    if keys.CHROM in var:
-        chrom = (
-            ContigNumbers()
-            .number(
-                pd.Categorical.from_codes(*pd.factorize(var[keys.CHROM].astype(str))), var[keys.POS]
-            )
-            .chrom
-        )
-        var = var.assign(**{keys.CHROM: chrom}).set_axis(join_names(chrom, ":", var[keys.POS]))
+    check_distinct_samples([part.obs.index for part in parts], "file")
+    var = union_of_sites([part.var for part in parts], "the files")
     placed = [(part, match_sites(part.var, var)) for part in parts]
-    genotype = np.vstack([take_sites(part.genotype, at, -1) for part, at in placed])
-    depths = np.hstack([take_sites(part.depths, at, -1) for part, at in placed])
-    left_out = sum((Counter(part.left_out) for part in parts), Counter())
-    return Variants(var, samples, genotype, depths, dict(left_out))
-
-
-def _check_alleles(one: pd.DataFrame, other: pd.DataFrame, what: str) -> None:
-    for key in {keys.REF, keys.ALT} & set(one) & set(other):
-        for site in one.index[np.asarray(one[key]) != np.asarray(other[key])]:
-            raise ValueError(
-                f"SNP '{site}' has another {key.upper()} allele in each of {what}. "
-                "Count all samples against one VCF."
-            )
+    matrices = {
+        key: np.vstack([take_sites(part.matrices[key], at, ABSENT) for part, at in placed])
+        for key in parts[0].matrices
+    }
+    left_out = sum((Counter(part.left_out) for part in parts), Counter[str]())
+    return _AlleleCounts(pd.concat([part.obs for part in parts]), var, matrices, dict(left_out))

@@ -1,33 +1,63 @@
 """Intervals from BED files, and from tables with a header."""
 
+import os
+import re
+
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from skmeth._layout import keys
 from skmeth.io._files import PathLike
-from skmeth.io._tables.table import Table
-from skmeth.io._text import labels, open_text
+from skmeth.io._tables.table import Source, Table, read_table
+from skmeth.io._text import TextFile, is_comment, open_text
+from skmeth.io._values import labels
 
 _BED_COLUMNS = (keys.CHROM, keys.START, keys.END, keys.NAME)
+_POSITION = re.compile(r"\d[\d.,]*(e\+\d+)?", re.IGNORECASE)
 
 
-def read_intervals(source: PathLike | pd.DataFrame) -> pd.DataFrame:
+def read_intervals(source: Source) -> pd.DataFrame:
     """``chrom``, ``start`` and ``end``, 0-based and half-open, and ``name`` where there is one."""
     if isinstance(source, pd.DataFrame):
         return source
-    file = open_text(source)
-    if not any(field.isdigit() for field in file.rows[0][1:3]):
-        table = Table(source)
-    else:
-        used = range(min(len(file.rows[0]), len(_BED_COLUMNS)))
-        batches = [
-            pd.DataFrame({_BED_COLUMNS[i]: values.to_pandas() for i, values in batch.items()})
-            for batch in file.batches(False, used)
-        ]
-        table = Table(pd.concat(batches, ignore_index=True))
-        table.name = str(source)
-    intervals = pd.DataFrame({keys.CHROM: table.text(table.require("chrom"))})
-    for key in (keys.START, keys.END):
-        intervals[key] = table.numbers(table.require(key))
-    if keys.NAME in table.data:
-        intervals[keys.NAME] = labels(table.data[keys.NAME])
+    if not isinstance(source, str | os.PathLike):
+        raise ValueError(f"{source!r} is no intervals. Give a BED file or a DataFrame.")
+    table = read_interval_table(source)
+    intervals = interval_columns(table)
+    if name := table.find("region") or table.find("site"):
+        intervals[keys.NAME] = labels(table.data[name])
     return intervals
+
+
+def read_interval_table(path: PathLike) -> Table:
+    """A BED file's first four columns, or all those of a table with a header."""
+    file = open_text(path)
+    first = file.rows[0]
+    if len(first) == 9 and all(field.isdigit() for field in first[3:5]) and not first[1].isdigit():
+        raise ValueError(f"{path} is a GTF or GFF. Convert the features that you want to BED.")
+    if not any(_POSITION.fullmatch(field) for field in first[1:3]):
+        return read_table(path)
+    if len(first) < 3:
+        raise ValueError(f"{path} has {len(first)} columns. BED has chrom, start and end.")
+    return Table(str(path), _bed_columns(file), {})
+
+
+def _bed_columns(file: TextFile) -> dict[str, pa.Array]:
+    names = _BED_COLUMNS[: len(file.rows[0])]
+    batches = list(file.batches(range(len(names)), header=False))
+    columns = [pa.concat_arrays([batch[i] for batch in batches]) for i in range(len(names))]
+    chrom = labels(columns[0])
+    comments = [name for name in chrom.categories if is_comment(f"{name} ")]
+    data = ~np.asarray(chrom.isin(comments))
+    return {name: values.filter(data) for name, values in zip(names, columns, strict=True)}
+
+
+def interval_columns(table: Table) -> pd.DataFrame:
+    """A table's intervals. They are as in BED, unless a ``width`` shows them to be R's."""
+    chrom = table.text(table.require("chrom"))
+    start = table.numbers(table.require("start"))
+    end = table.numbers(table.require("end"))
+    if "width" in table.data and (table.numbers("width") == end - start + 1).all():
+        start = start - 1
+    return pd.DataFrame({keys.CHROM: chrom, keys.START: start, keys.END: end})

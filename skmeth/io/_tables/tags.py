@@ -4,12 +4,21 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from anndata import AnnData
 
 from skmeth._layout import keys
+from skmeth._layout.spellings import mostly_numbers
 from skmeth.io._assemble import Sites, assemble
-from skmeth.io._tables.table import Source, Table
-from skmeth.io._text import decimals, labels
+from skmeth.io._tables.cells import (
+    locate_cells,
+    one_for_each_sample,
+    per_sample_columns,
+    sample_frame,
+    spread_by_strand,
+)
+from skmeth.io._tables.table import Source, read_table
+from skmeth.io._values import ABSENT, decimals, optional_labels
 
 
 def read_tag_counts(
@@ -32,7 +41,7 @@ def read_tag_counts(
     columns : mapping, optional
         From field to the table's column, where the usual names do not serve.
     samples : list of str, optional
-        The samples of a wide table, if it has other columns too.
+        The samples of a wide table, if it has other columns of numbers. Those are kept in ``var``.
     sites, obs
         As for :func:`read_allele_counts`.
 
@@ -48,36 +57,44 @@ def read_tag_counts(
     >>> read_tag_counts(table).var["mspi"].tolist()
     [20, 30]
     """
-    table = Table(source, columns)
-    if samples is None and (table.find("methylated") or table.per_sample("methylated")):
+    table = read_table(source, columns)
+    is_bisulfite = table.find("total") and table.find("methylated")
+    if samples is None and (is_bisulfite or per_sample_columns(table, "methylated")):
         raise ValueError(f"{table.name} holds bisulfite counts. Use read_bisulfite_table.")
-    cells, rows = table.cells(["hpaii", "mspi"], samples, bare=True), table.sites()
+    cells = locate_cells(
+        table,
+        ["hpaii", "mspi"],
+        ["mspi", "region", "strand", "size_factor"],
+        samples=[samples] if isinstance(samples, str) else samples,
+        could_be_sample=_holds_numbers,
+    )
+    rows = table.sites()
     if region := table.find("region"):
-        rows[keys.REGION] = labels(table.data[region])
+        rows[keys.REGION] = optional_labels(table.data[region])
     values = {field: table.numbers(*names) for field, names in cells.columns.items()}
-    if "mspi" not in values and (control := table.find("mspi")):
-        values["mspi"] = table.numbers(control)[cells.row]
-
-    names = pd.Index([name or "sample" for name in cells.samples])
-    strand = labels(table.data[column]) if (column := table.find("strand")) else None
-    if strand is not None:  # each strand of each sample is spread as a sample of its own
-        n_strands = len(strand.categories) + 1
-        sample = cells.sample.astype(int) * n_strands + strand.codes[cells.row] + 1
-        by_strand = cells._replace(samples=names.repeat(n_strands), sample=sample)
-    var, found = table.spread(cells if strand is None else by_strand, rows, values)
-    tags = {field: m.reshape(len(names), -1, len(var)).max(1) for field, m in found.items()}
+    if "mspi" not in values and (shared := table.find("mspi")):
+        values["mspi"] = table.numbers(shared)[cells.row]
+    var, tags = spread_by_strand(table, cells, rows, values, _larger_strand)
 
     layers = {}
     if "mspi" in tags:
-        control = tags["mspi"].max(0)
-        if ((tags["mspi"] == control) | (tags["mspi"] < 0)).all():
-            var = var.assign(**{keys.MSPI: control})
+        control = tags["mspi"].max(axis=0)
+        if ((tags["mspi"] == control) | (tags["mspi"] == ABSENT)).all():
+            var[keys.MSPI] = control
         else:
             layers[keys.MSPI] = np.maximum(tags["mspi"], 0)
-    described = pd.DataFrame(index=names)
-    if (factor := table.find("size_factor")) and table.find("sample"):
-        given = pd.Series(decimals(table.data[factor], table.where(factor))).groupby(cells.sample)
-        if given.nunique().max() > 1:
-            raise ValueError(f"{table.where(factor)} varies within a sample. Give one for each.")
-        described[keys.SIZE_FACTOR] = given.first().to_numpy()
+    described = sample_frame(table, cells, "sample")
+    if factor := table.find("size_factor"):
+        if not table.find("hpaii"):
+            raise ValueError(f"{table.where(factor)} is in a wide table. Move it to obs=.")
+        factors = pd.Series(decimals(table.data[factor], table.where(factor)))
+        described[keys.SIZE_FACTOR] = one_for_each_sample(table.where(factor), factors, cells).array
     return assemble(np.maximum(tags["hpaii"], 0), layers, described, var, sites, obs)
+
+
+def _holds_numbers(values: pa.Array) -> bool:
+    return mostly_numbers(pd.Series(optional_labels(values[:1000])).dropna().astype(str))
+
+
+def _larger_strand(tags: np.ndarray) -> np.ndarray:
+    return tags.max(axis=1)

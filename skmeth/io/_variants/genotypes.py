@@ -1,7 +1,7 @@
 """Genotypes, however they are written, and a check of them against the reads."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -11,25 +11,34 @@ from anndata import AnnData
 
 from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
+from skmeth._layout.spellings import MISSING_SPELLINGS
 from skmeth.io._assemble import match_sites
-from skmeth.io._tables.table import Cells, Source, Table
-from skmeth.io._text import MISSING, labels
+from skmeth.io._tables.cells import Cells, locate_cells, spread
+from skmeth.io._tables.table import Source, Table, read_table
+from skmeth.io._values import labels
 from skmeth.io._variants.vcf import is_vcf, read_vcf
 
 Genotypes: TypeAlias = Source | AnnData
-LEFT_OUT = "variants_left_out"
 HETEROZYGOUS = "heterozygous"
+SNP_FIELDS = ("ref", "alt", "allele_a", "allele_b", "strand")
 
-_NO_CALL = {*(text.upper() for text in MISSING), "-1", "-", "--", "NC", "NN", "NOCALL", "..", "-/-"}
+_NO_CALL = {*map(str.upper, MISSING_SPELLINGS), "-1", "-", "--", "NC", "NN", "NOCALL", "..", "-/-"}
+_CALL = re.compile(r"[012](\.0+)?|[01.][/|][01.]|[ABCGT][/| ]?[ABCGT]")
 _UNKNOWN = -2
 
 # A sample is refused if this share of its homozygotes' reads is surely on the other allele.
 # Sequencing errors give under 1%, Hu et al.'s simulation 10%, and a stranger's genotypes 25-50%.
 _MAX_CONTRADICTION = 0.15
+_SURELY = 3.5  # standard errors, which keeps a cohort of hundreds from a false alarm
+_FEWEST_HOMOZYGOTES = 10
 
 
 def read_genotypes(
-    source: Genotypes, *, columns: Mapping[str, str] | None = None, alleles: Source | None = None
+    source: Genotypes,
+    *,
+    columns: Mapping[str, str] | None = None,
+    alleles: Source | None = None,
+    samples: Sequence[str] | None = None,
 ) -> AnnData:
     """Read the genotypes of biallelic SNPs.
 
@@ -42,35 +51,75 @@ def read_genotypes(
         From field to the table's column, where the usual names do not serve.
     alleles : path or DataFrame, optional
         For ``AB`` genotypes: each SNP's ``allele_a`` and ``allele_b``, as forward-strand bases.
+    samples : list of str, optional
+        The samples of a wide table, if other columns look like genotypes too.
 
     Returns
     -------
     AnnData
         Samples x SNPs, with ``layers["genotype"]`` and no ``X``. ``uns["variants_left_out"]``
-        counts the records that were not used, by reason.
+        counts the records that were not used, by reason. A call that failed its ``FT``, or whose
+        sample carries another allele at that position, is -1.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"SNP": ["rs1", "rs2"], "anna": ["0/1", "1/1"], "ben": ["0/0", "./."]})
+    >>> read_genotypes(table).layers["genotype"].tolist()
+    [[1, 2], [0, -1]]
     """
     if isinstance(source, AnnData):
         if keys.GENOTYPE not in source.layers:
             raise ValueError("The AnnData has no layers['genotype']. Make it with read_genotypes.")
         return source
+    left_out = {}
     if is_vcf(source):
-        var, samples, genotype, _, left_out = read_vcf(source, with_depths=False)
+        refuse_for_vcf(source, columns=columns, samples=samples)
+        variants = read_vcf(source, with_depths=False)
+        var, names, genotype = variants.var, variants.samples, variants.genotype
+        left_out = variants.left_out
     else:
-        table = Table(source, columns)
-        rows, cells = snp_rows(table), table.cells(["genotype"], bare=True)
-        var, found = table.spread(
-            cells, rows, {"genotype": parse_genotypes(table, cells, rows, alleles)}
+        table = read_table(source, columns)
+        rows = snp_rows(table)
+        cells = locate_cells(
+            table, ["genotype"], SNP_FIELDS, samples=samples, could_be_sample=_holds_genotypes
         )
-        samples, genotype, left_out = cells.samples, found["genotype"], {}
-    obs = pd.DataFrame(index=samples)
-    return new_anndata(None, obs, var, layers={keys.GENOTYPE: genotype}, uns={LEFT_OUT: left_out})
+        calls = parse_genotypes(table, cells, rows, alleles)
+        var, matrices = spread(table, cells, rows, {keys.GENOTYPE: calls})
+        names, genotype = cells.samples, matrices[keys.GENOTYPE]
+    uns = {keys.VARIANTS_LEFT_OUT: left_out}
+    return new_anndata(
+        None, pd.DataFrame(index=names), var, layers={keys.GENOTYPE: genotype}, uns=uns
+    )
+
+
+def refuse_for_vcf(path: object, **parameters: object) -> None:
+    given = [name for name, value in parameters.items() if value is not None]
+    if given:
+        raise ValueError(f"{path} is a VCF, and {given[0]}= is for tables. Leave it out.")
+
+
+def _holds_genotypes(values: pa.Array) -> bool:
+    """Whether most cells are genotypes. The parser then names any that is not."""
+    calls = pd.Series(labels(values[:1000])).dropna().astype(str).str.upper()
+    calls = calls[~calls.isin(_NO_CALL)]
+    return bool(2 * calls.str.fullmatch(_CALL).sum() >= len(calls))
 
 
 def snp_rows(table: Table) -> pd.DataFrame:
     rows = table.sites([keys.REF, keys.ALT])
     for key in rows.columns.intersection([keys.REF, keys.ALT]):
         rows[key] = rows[key].str.upper().astype("category")
+    if strand := table.find("strand"):
+        rows[keys.STRAND] = labels(table.data[strand])
     return rows
+
+
+def require_snp_columns(var: pd.DataFrame, source: Genotypes) -> None:
+    name = "The table" if isinstance(source, pd.DataFrame | AnnData) else source
+    absent = [key for key in (keys.CHROM, keys.POS, keys.REF, keys.ALT) if key not in var]
+    if absent:
+        raise ValueError(f"{name} has no '{absent[0]}'. SNPs need chrom, pos, ref and alt here.")
 
 
 def parse_genotypes(
@@ -79,33 +128,44 @@ def parse_genotypes(
     """Copies of ALT, for each of ``cells``."""
     names = cells.columns["genotype"]
     calls = labels(pa.concat_arrays([table.data[name].cast(pa.string()) for name in names]))
-    bases = rows.reindex(columns=[keys.REF, keys.ALT])
-    if alleles is not None or table.find("allele_a"):
-        chip = table if alleles is None else Table(alleles)
-        at = np.arange(len(rows)) if alleles is None else match_sites(chip.sites(), rows, chip.name)
-        for field in ("allele_a", "allele_b"):
-            letters = np.asarray(pd.Series(chip.text(chip.require(field))).str.upper())
-            bases[field] = np.where(at >= 0, letters[at], "?")
-    elif calls.categories.str.fullmatch("(?i)[AB]/?B").any():
+    bases = _alleles_by_row(table, rows, alleles)
+    if "allele_a" not in bases and calls.categories.str.fullmatch("(?i)[AB]/?B").any():
         raise ValueError(
             f"{table.name} has an array's AB genotypes, whose A and B are not REF and ALT. Give "
             "alleles=, a table of each SNP's allele_a and allele_b."
         )
+    # Each distinct pair of a call and a SNP's alleles is parsed once.
     kind, kinds = pd.MultiIndex.from_frame(bases.astype(object).fillna("")).factorize()
-    texts = [*calls.categories.str.upper(), ""]
-    index, seen = pd.factorize(kind[cells.row] * len(texts) + calls.codes % np.int64(len(texts)))
-    copies = np.array(
-        [_copies(texts[i % len(texts)], *kinds[i // len(texts)]) for i in seen], np.int8
-    )[index]
-    for i in np.flatnonzero(copies == _UNKNOWN)[:1]:
+    texts = [*calls.categories.str.upper(), ""]  # the last is for an empty cell, whose code is -1
+    call = calls.codes % np.int64(len(texts))
+    pair, pairs = pd.factorize(kind[cells.row] * len(texts) + call)
+    parsed = [_copies(texts[i % len(texts)], *kinds[i // len(texts)]) for i in pairs]
+    copies = np.array(parsed, np.int8)[pair]
+    if (copies == _UNKNOWN).any():
+        first = int((copies == _UNKNOWN).argmax())
         raise ValueError(
-            f"{table.name} has the unknown genotype '{calls[i]}' for sample "
-            f"'{cells.samples[cells.sample[i]]}' at '{rows.index[cells.row[i]]}', whose alleles "
-            f"are {kinds[kind[cells.row[i]]]}. Give 0, 1 or 2, 0/1, or bases that match the ref "
-            "and alt columns; if this is a strand flip, give forward-strand bases; and for a "
-            "list of heterozygous SNPs, use count_alleles(heterozygous=True)."
+            f"{table.name} has the unknown genotype '{calls[first]}' {cells.describe(first, rows)},"
+            f" whose alleles are {kinds[kind[cells.row[first]]]}. Give 0, 1 or 2, 0/1, or bases "
+            "that match the ref and alt columns; if this is a strand flip, give forward-strand "
+            "bases; and for a list of heterozygous SNPs, use count_alleles(heterozygous=True)."
         )
     return copies
+
+
+def _alleles_by_row(table: Table, rows: pd.DataFrame, alleles: Source | None) -> pd.DataFrame:
+    """REF and ALT, and an array's A and B if they are given."""
+    bases = rows.reindex(columns=[keys.REF, keys.ALT])
+    if alleles is not None:
+        chip = read_table(alleles)
+        at = match_sites(chip.sites(), rows, chip.name)
+    elif table.find("allele_a"):
+        chip, at = table, np.arange(len(rows))
+    else:
+        return bases
+    for field in ("allele_a", "allele_b"):
+        letters = np.asarray(pd.Series(chip.text(chip.require(field))).str.upper())
+        bases[field] = np.where(at >= 0, letters[at], "?")
+    return bases
 
 
 def _copies(call: str, ref: str, alt: str, *chip: str) -> int:
@@ -121,34 +181,18 @@ def _copies(call: str, ref: str, alt: str, *chip: str) -> int:
     return letters.count(alt) if len(letters) == 2 and set(letters) <= {ref, alt} else _UNKNOWN
 
 
-def match_sample(names: list[str], people: pd.Index, source: str) -> int:
-    """The genotyped sample that bears one of these names, else the longest that starts one."""
-    if list(people) == [""]:  # one genotype column without a name serves all
-        return 0
-    for name in names:
-        if name in people:
-            return people.get_loc(name)
-    starts = [p for p in people if any(re.match(re.escape(p) + r"[._\- ]", name) for name in names)]
-    if not starts:
-        raise ValueError(
-            f"{source} is of sample {' or '.join(map(repr, names))}, but the genotypes are of "
-            f"{list(people[:8])}. Say which it is with people={{'{names[0]}': ...}}."
-        )
-    return people.get_loc(max(starts, key=len))
-
-
 def check_reads_match(adata: AnnData) -> None:
     """Raise for samples whose reads contradict their homozygous genotypes."""
     suspects = {}
-    layers = adata.X, adata.layers[keys.ALT], adata.layers[keys.GENOTYPE]
-    for name, total, alt, genotype in zip(adata.obs_names, *layers, strict=True):
+    for j, name in enumerate(adata.obs_names):
+        total, alt = adata.X[j], adata.layers[keys.ALT][j]
         for copies in (0, 2):  # apart, or the many true 0s at rare variants would hide a swap
-            cells = (genotype == copies) & (total > 0)
+            cells = (adata.layers[keys.GENOTYPE][j] == copies) & (total > 0)
             wrong = np.abs(alt[cells] / total[cells] - copies / 2)
-            if (
-                len(wrong) >= 10
-                and wrong.mean() - 3.5 * (0.15 / len(wrong)) ** 0.5 > _MAX_CONTRADICTION
-            ):
+            if len(wrong) < _FEWEST_HOMOZYGOTES:
+                continue
+            error = np.sqrt(_MAX_CONTRADICTION / len(wrong))  # a share's variance is below its mean
+            if wrong.mean() - _SURELY * error > _MAX_CONTRADICTION:
                 suspects[name] = f"'{name}' ({wrong.mean():.0%})"
     if suspects:
         raise ValueError(

@@ -1,24 +1,29 @@
 """Degner et al.'s (2009) correction for reads that map better with one allele than the other."""
 
 import re
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from anndata import AnnData
 
 from skmeth._genome.contigs import plain_contig
+from skmeth._genome.reference import letters
 from skmeth._layout import keys
 from skmeth._layout.outputs import copy_sites
+from skmeth._layout.sites import site_places
 from skmeth._parameters import check_between, check_whole
-from skmeth.io._alignments.pileup import alignments
-from skmeth.io._fasta import Reference, contigs, letters
-from skmeth.io._files import PathLike, existing, replacing
-from skmeth.io._variants.genotypes import Genotypes, read_genotypes
+from skmeth.io._alignments.opening import alignments
+from skmeth.io._fasta import contigs, read_reference
+from skmeth.io._files import PathLike, existing, write_text
+from skmeth.io._variants.genotypes import Genotypes, read_genotypes, require_snp_columns
 
 _COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
+_BASES = np.array([b"A", b"C", b"G", b"T"])
 _LINE = 60
 _NAME = re.compile(r"^(.+):(\d+):(ref|alt):")  # of a simulated read
+_NOT_PRIMARY = 0x904  # unmapped, secondary or supplementary
 
 
 def write_masked_reference(fasta: PathLike, variants: Genotypes, path: PathLike) -> None:
@@ -26,21 +31,46 @@ def write_masked_reference(fasta: PathLike, variants: Genotypes, path: PathLike)
 
     Both alleles then cost one mismatch. Align the real and the simulated reads to this file, but
     give the original to :func:`count_alleles`.
+
+    Parameters
+    ----------
+    fasta : path
+        The reference.
+    variants : path, DataFrame or AnnData
+        As for :func:`read_genotypes`, with ``chrom``, ``pos``, ``ref`` and ``alt``.
+    path : path
+        The FASTA to write; BGZF if it ends in ``.gz``.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> snps = pd.DataFrame({"chrom": ["1"], "pos": 2, "ref": "A", "alt": "G", "anna": 1})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fasta, masked = pathlib.Path(folder, "a.fa"), pathlib.Path(folder, "masked.fa")
+    ...     _ = fasta.write_text(">1\\nTAT\\n")
+    ...     write_masked_reference(fasta, snps, masked)
+    ...     masked.read_text().split()
+    ['>1', 'TCT']
     """
+    if Path(path).exists() and Path(path).samefile(existing(fasta)):
+        raise ValueError(f"{path} is the reference that is being read. Give another path.")
     var = _snps(variants)
-    Reference(fasta).around_snps(var, 0)
-    bases = np.array([b"A", b"C", b"G", b"T"])[:, None]
-    third = bases[
-        ((bases != letters(var[keys.REF])) & (bases != letters(var[keys.ALT]))).argmax(0), 0
-    ]
-    rows = var.groupby(np.asarray(var[keys.CHROM].map(plain_contig))).indices
-    with replacing(path) as draft, pa.output_stream(str(draft)) as out:
-        for name, sequence in contigs(fasta):
-            masked, here = np.frombuffer(sequence, "S1").copy(), rows.get(plain_contig(name), [])
-            masked[var[keys.POS].to_numpy()[here] - 1] = third[here]
-            text = masked.tobytes()
-            out.write(f">{name}\n".encode())
-            out.write(b"".join(text[i : i + _LINE] + b"\n" for i in range(0, len(text), _LINE)))
+    read_reference(fasta).around_snps(site_places(var), letters(var[keys.REF]), 0)
+    write_text(path, _masked_contigs(fasta, var), (".fa", ".fasta", ".fna", ".fas"))
+
+
+def _masked_contigs(fasta: PathLike, var: pd.DataFrame) -> Iterator[bytes]:
+    free = (_BASES[:, None] != letters(var[keys.REF])) & (_BASES[:, None] != letters(var[keys.ALT]))
+    third = _BASES[free.argmax(axis=0)]
+    places = site_places(var)
+    rows = {plain_contig(contig): found for contig, found in places.by_contig().items()}
+    for name, sequence in contigs(fasta):
+        masked = np.frombuffer(sequence, "S1").copy()
+        if (here := rows.get(plain_contig(name))) is not None:
+            masked[places.pos[here] - 1] = third[here]
+        text = masked.tobytes()
+        yield f">{name}\n".encode()
+        yield b"".join(text[i : i + _LINE] + b"\n" for i in range(0, len(text), _LINE))
 
 
 def write_allele_reads(
@@ -49,22 +79,47 @@ def write_allele_reads(
     """Write as FASTQ every read of this length that covers a SNP, with each allele and strand.
 
     Align them as the real reads were aligned, and give the result to :func:`flag_mapping_bias`.
+
+    Parameters
+    ----------
+    fasta, variants
+        As for :func:`write_masked_reference`.
+    path : path
+        The FASTQ to write; BGZF if it ends in ``.gz``.
+    read_length : int
+        That of the real reads.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> snps = pd.DataFrame({"chrom": ["1"], "pos": 2, "ref": "A", "alt": "G", "anna": 1})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fasta, reads = pathlib.Path(folder, "a.fa"), pathlib.Path(folder, "reads.fq")
+    ...     _ = fasta.write_text(">1\\nTAC\\n")
+    ...     write_allele_reads(fasta, snps, reads, read_length=2)
+    ...     reads.read_text().split()[1::4]
+    ['TA', 'TA', 'AC', 'GT', 'TG', 'CA', 'GC', 'GC']
     """
     check_whole("read_length", read_length, 2, 1000)
-    var, reach = _snps(variants), read_length - 1
-    windows, quality = Reference(fasta).around_snps(var, reach), b"I" * read_length
-    snps = zip(var[keys.CHROM], var[keys.POS], var[keys.REF], var[keys.ALT], windows, strict=True)
-    with replacing(path) as draft, pa.output_stream(str(draft)) as out:
-        for chrom, pos, *alleles, window in snps:
-            records = []
-            for allele, base in zip((keys.REF, keys.ALT), alleles, strict=True):
-                window[reach] = base
-                for start in range(read_length):
-                    read = window[start : start + read_length].tobytes()
-                    for strand, text in (("+", read), ("-", read.translate(_COMPLEMENT)[::-1])):
-                        name = f"{chrom}:{pos}:{allele}:{start}:{strand}".encode()
-                        records.append(b"@%b\n%b\n+\n%b\n" % (name, text, quality))
-            out.write(b"".join(records))
+    var = _snps(variants)
+    reference = read_reference(fasta)
+    windows = reference.around_snps(site_places(var), letters(var[keys.REF]), read_length - 1)
+    write_text(path, _allele_reads(var, windows, read_length), (".fq", ".fastq"))
+
+
+def _allele_reads(var: pd.DataFrame, windows: np.ndarray, length: int) -> Iterator[bytes]:
+    quality = b"I" * length
+    snps = var[[keys.CHROM, keys.POS, keys.REF, keys.ALT]].to_numpy()
+    for (chrom, pos, ref, alt), window in zip(snps, windows, strict=True):
+        records = []
+        for allele, base in ((keys.REF, ref), (keys.ALT, alt)):
+            window[length - 1] = base
+            for start in range(length):
+                read = window[start : start + length].tobytes()
+                for strand, text in (("+", read), ("-", read.translate(_COMPLEMENT)[::-1])):
+                    name = f"{chrom}:{pos}:{allele}:{start}:{strand}".encode()
+                    records.append(b"@%b\n%b\n+\n%b\n" % (name, text, quality))
+        yield b"".join(records)
 
 
 def flag_mapping_bias(
@@ -95,34 +150,59 @@ def flag_mapping_bias(
     AnnData
         A copy, with ``var["mapped_ref"]``, ``var["mapped_alt"]`` and ``var["biased"]``, for
         ``SiteFilter(exclude="biased")``. A SNP to which no read maps back is flagged too.
+
+    Examples
+    --------
+    Here the read with REF maps back, and the one with ALT does not.
+
+    >>> import pathlib, tempfile
+    >>> table = pd.DataFrame({"chrom": ["1"], "pos": 2, "ref": "A", "alt": "G", "anna": 1})
+    >>> lines = ["@SQ SN:1 LN:3", "1:2:ref:0:+ 0 1 1 60 2M * 0 0 TA II"]
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sam = pathlib.Path(folder, "simulated.sam")
+    ...     _ = sam.write_text("\\n".join(lines).replace(" ", "\\t"))
+    ...     flag_mapping_bias(read_genotypes(table), sam).var["biased"].tolist()
+    [True]
     """
     check_between("tolerance", tolerance, 0, 0.5, closed=True)
-    var, path = _snps(adata), existing(aligned)
-    places = zip(var[keys.CHROM].map(plain_contig), var[keys.POS].astype(str), strict=True)
-    column = {place: i for i, place in enumerate(places)}
-    mapped, ours = np.zeros((2, len(var)), int), False
-    with alignments(path, None if fasta is None else existing(fasta)) as reads:
+    check_whole("min_mapq", min_mapq, 0)
+    fasta = None if fasta is None else existing(fasta)
+    on_ref, on_alt = _mapped_back(_snps(adata), existing(aligned), fasta, min_mapq)
+    total = on_ref + on_alt
+    out = copy_sites(adata)
+    out.var[keys.MAPPED_REF] = on_ref
+    out.var[keys.MAPPED_ALT] = on_alt
+    out.var[keys.BIASED] = (total == 0) | (np.abs(on_ref - total / 2) > tolerance * total)
+    return out
+
+
+def _mapped_back(var: pd.DataFrame, path: str, fasta: str | None, min_mapq: int) -> np.ndarray:
+    """The simulated reads that cover their own SNP: REF and ALT x SNPs."""
+    places = zip(var[keys.CHROM], var[keys.POS], strict=True)
+    column = {(plain_contig(chrom), int(pos)): i for i, (chrom, pos) in enumerate(places)}
+    mapped = np.zeros((2, len(var)), int)
+    any_of_ours = False
+    with alignments(path, fasta) as reads:
         for read in reads.fetch(until_eof=True):
-            chrom, pos, allele = (_NAME.findall(read.query_name) or [("", "", "")])[0]
-            i = column.get((plain_contig(chrom), pos))
-            ours |= i is not None
-            if i is None or read.flag & 0x904 or read.mapping_quality < min_mapq:
+            name = _NAME.match(read.query_name or "")
+            if name is None:
                 continue
-            home = plain_contig(read.reference_name) == plain_contig(chrom)
-            mapped[int(allele == keys.ALT), i] += home and read.get_overlap(int(pos) - 1, int(pos))
-    if not ours:
+            contig, pos = plain_contig(name[1]), int(name[2])
+            if (contig, pos) not in column:
+                continue
+            any_of_ours = True
+            if read.flag & _NOT_PRIMARY or read.mapping_quality < min_mapq:
+                continue
+            if plain_contig(read.reference_name) == contig and read.get_overlap(pos - 1, pos):
+                mapped[int(name[3] == keys.ALT), column[contig, pos]] += 1
+    if not any_of_ours:
         raise ValueError(
             f"{path} has no read of these SNPs. Align the file from write_allele_reads."
         )
-    out = copy_sites(adata)
-    out.var["mapped_ref"], out.var["mapped_alt"] = mapped
-    total = mapped.sum(0)
-    out.var["biased"] = (total == 0) | (np.abs(mapped[0] - total / 2) > tolerance * total)
-    return out
+    return mapped
 
 
 def _snps(variants: Genotypes) -> pd.DataFrame:
     var = read_genotypes(variants).var
-    for key in {keys.CHROM, keys.POS, keys.REF, keys.ALT} - set(var):
-        raise ValueError(f"The SNPs have no '{key}'. They need chrom, pos, ref and alt.")
+    require_snp_columns(var, variants)
     return var

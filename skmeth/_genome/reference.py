@@ -1,0 +1,105 @@
+"""A reference genome as plain arrays, and what it says about places."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from skmeth._genome.contigs import is_chromosome, plain_contig
+from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
+
+UNKNOWN_BASE = b"N"
+
+# Spike-ins, viruses and plastids are under 200 kb, and few unplaced scaffolds reach a megabase.
+_LONGEST_EXTRA_CONTIG = 10**6
+SAME_REFERENCE = "Give as fasta= the whole reference that was aligned to, in the same genome build"
+
+
+class Reference:
+    """Looks up the bases around places. It holds the genome in memory, a byte for each base."""
+
+    def __init__(self, name: str, sequences: Iterable[tuple[str, bytes]]) -> None:
+        self.name = name
+        self.bases = {plain_contig(contig): np.frombuffer(text, "S1") for contig, text in sequences}
+
+    @property
+    def lengths(self) -> dict[str, int]:
+        return {contig: len(bases) for contig, bases in self.bases.items()}
+
+    def has(self, places: Coordinates) -> np.ndarray:
+        """Whether each place is on the reference."""
+        lengths = np.array([len(self.bases.get(plain_contig(name), ())) for name in places.contigs])
+        return places.pos <= lengths[places.loci // CONTIG_SPAN]
+
+    def around(self, places: Coordinates, reach: int) -> np.ndarray:
+        """Places x (2 reach + 1) bases, centred on each place; N off the reference."""
+        window = np.full((len(places.loci), 2 * reach + 1), UNKNOWN_BASE)
+        pos = places.pos
+        for contig, rows in places.by_contig().items():
+            bases = self.bases.get(plain_contig(contig))
+            if bases is None or not len(bases):
+                continue
+            for column in range(window.shape[1]):
+                at = pos[rows] - 1 + column - reach
+                inside = (at >= 0) & (at < len(bases))
+                window[rows, column] = np.where(inside, bases.take(at, mode="clip"), UNKNOWN_BASE)
+        return window
+
+    def around_snps(self, snps: Coordinates, ref: np.ndarray, reach: int) -> np.ndarray:
+        """The same, once the SNPs' REF alleles are seen to agree with the reference."""
+        check_holds(self.name, self.lengths, snps.last_positions(), "the SNPs")
+        window = self.around(snps, reach)
+        found = window[:, reach]
+        wrong = (found != ref) & np.isin(found, [b"A", b"C", b"G", b"T"])
+        if wrong.any():
+            first = int(wrong.argmax())
+            raise ValueError(
+                f"{self.name} contradicts the REF allele of {wrong.sum()} SNPs: it has "
+                f"{found[first].decode()} at {snps.name(first)}, not {ref[first].decode()}. "
+                "Use one genome build for both, with REF on the forward strand."
+            )
+        return window
+
+    def changes_cpg(self, snps: Coordinates, ref: np.ndarray, alt: np.ndarray) -> np.ndarray:
+        """Whether one allele of each SNP is part of a CpG that the other lacks."""
+        window = self.around_snps(snps, ref, 1)
+        alleles = np.stack([ref, alt])
+        opens = (alleles == b"C") & (window[:, 2] == b"G")
+        closes = (alleles == b"G") & (window[:, 0] == b"C")
+        return (opens | closes).any(axis=0)
+
+
+def check_holds(
+    fasta: str,
+    lengths: Mapping[str, int],
+    last_positions: Mapping[str, int],
+    what: str,
+    *,
+    overhang: float = 0,
+) -> None:
+    """Refuse a reference that ends before the data do. It may lack small extra contigs.
+
+    ``overhang`` is the share of a contig's length by which the data may pass its end.
+    """
+    if last_positions and not any(plain_contig(name) in lengths for name in last_positions):
+        raise ValueError(
+            f"{fasta} has none of the contigs of {what}: {list(lengths)[:3]} against "
+            f"{list(last_positions)[:3]}. {SAME_REFERENCE}."
+        )
+    for contig, last in last_positions.items():
+        length = lengths.get(plain_contig(contig))
+        if length is None and (is_chromosome(contig) or last > _LONGEST_EXTRA_CONTIG):
+            raise ValueError(
+                f"{fasta} lacks the contig '{contig}' of {what}, so it is truncated or of another "
+                f"genome. {SAME_REFERENCE}."
+            )
+        if length is not None and last > length * (1 + overhang):
+            raise ValueError(
+                f"'{contig}' ends at {length} in {fasta}, but reaches {last} in {what}, so the "
+                f"FASTA is truncated or of another build. {SAME_REFERENCE}."
+            )
+
+
+def letters(alleles: pd.Series) -> np.ndarray:
+    """One-base alleles, in the form of the reference's bases."""
+    return np.asarray(alleles, "S1")

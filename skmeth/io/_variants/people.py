@@ -1,0 +1,85 @@
+"""Whose genotypes a sample has: by name, and never by order."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+from anndata import AnnData
+
+from skmeth._layout import keys
+from skmeth.io._files import sample_name
+from skmeth.io._tables.cells import UNNAMED
+from skmeth.io._tables.fields import FIELDS, plain_name
+
+
+def match_people(
+    names: Sequence[Sequence[str]],
+    genotyped: pd.Index,
+    people: Mapping[str, str] | None,
+    obs: pd.DataFrame,
+) -> list[int]:
+    """For each sample, given what it may be called, its row among the genotypes.
+
+    The last of a sample's ``names`` is where it came from, such as its path.
+    ``people`` comes first, then a column of ``obs`` that names people, then the sample's names.
+    """
+    told = {str(sample): str(person) for sample, person in (people or {}).items()}
+    every_name = {name for each in names for name in each}
+    strangers = [sample for sample in told if sample not in every_name]
+    if strangers:
+        raise ValueError(
+            f"people= has '{strangers[0]}', which is none of the samples "
+            f"{[each[0] for each in names[:8]]}. Correct it, or take it out."
+        )
+    if list(genotyped) == [UNNAMED]:  # one genotype column without a name serves all
+        return [0] * len(names)
+    listed = _listed_people(obs, genotyped)
+    rows = []
+    for j, own in enumerate(names):
+        given = [told[name] for name in own if name in told] or listed[j : j + 1]
+        row = _exactly(given[:1], genotyped) if given else _by_own_names(own, genotyped)
+        if row is None:
+            found = f"of '{given[0]}'" if given else f"of sample {' or '.join(map(repr, own[:-1]))}"
+            raise ValueError(
+                f"{own[-1]} is {found}, but the genotypes are of {list(genotyped[:8])}. Say which "
+                f"it is with people={{'{own[0]}': ...}}."
+            )
+        rows.append(row)
+    return rows
+
+
+def _listed_people(obs: pd.DataFrame, genotyped: pd.Index) -> list[str]:
+    """A column such as ``person`` or ``donor``, if it has any of the names of the genotypes."""
+    for key in obs.columns:
+        listed = [str(name) for name in obs[key]]
+        if plain_name(key) in FIELDS["person"] and _exactly(listed, genotyped) is not None:
+            return listed
+    return []
+
+
+def _exactly(names: Sequence[str], genotyped: pd.Index) -> int | None:
+    """Callers name a VCF's samples by their files, as in ``run/x.sorted.bam``."""
+    for spellings in (list(genotyped), [sample_name(name) for name in genotyped]):
+        for name in names:
+            if spellings.count(name) == 1:
+                return spellings.index(name)
+    return None
+
+
+def _by_own_names(names: Sequence[str], genotyped: pd.Index) -> int | None:
+    """The person who bears one of these names, else the longest that starts one."""
+    if (row := _exactly(names, genotyped)) is not None:
+        return row
+    starts = [
+        person
+        for person in map(sample_name, genotyped)
+        if any(re.match(re.escape(person) + r"[._\- ]", name) for name in names[:-1])
+    ]
+    return _exactly([max(starts, key=len)], genotyped) if starts else None
+
+
+def people_of(adata: AnnData) -> pd.Index:
+    """Each sample's person, which is the sample itself unless ``obs`` says otherwise."""
+    if keys.PERSON in adata.obs:
+        return pd.Index(adata.obs[keys.PERSON].astype(str))
+    return adata.obs_names
