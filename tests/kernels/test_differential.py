@@ -1,0 +1,337 @@
+"""The kernels against docs/methods/differential.md, computed slowly, and against Student."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+from skmeth._kernels.differential import allowance, comparison, dispersion, glm, pooling, sites
+from skmeth._kernels.differential.dispersion import LOG_DISPERSIONS
+
+PHI = np.exp(LOG_DISPERSIONS)
+FAMILIES = ["bisulfite", "own controls", "shared control"]
+
+
+def regression(sides, family, covariate=None, spread=1.0):
+    scenarios = np.eye(max(sides) + 1)[:, 1:].copy()
+    columns = [np.ones(len(sides)), *([] if covariate is None else [covariate]), scenarios[sides]]
+    return glm.Regression(
+        matrix=np.column_stack(columns),
+        scenarios=scenarios,
+        spread=np.broadcast_to(spread, len(sides)).astype(float),
+        binomial=family != "shared control",
+        proportion=family == "bisulfite",
+    )
+
+
+def run(data, model, sides, prior, min_difference=0.0, log_sd=0.0):
+    k = len(model.scenarios)
+    ends = (0.0, 1.0) if model.proportion else (1.0, 0.0)
+    scale = comparison.Scale(*ends, np.zeros(len(sides)), floor_is_known=False)
+    question = comparison.Question(model, scale, True, sides, np.ones(k), True, min_difference)
+    bias = allowance.Bias(np.zeros(k), np.zeros(k), np.full(k, log_sd), 0.03, 0.04)
+    weights = dispersion.DispersionPrior(np.array([]), prior[None] / prior.sum(), True)
+    background = comparison.Background(model.spread, weights, None, bias)
+    return comparison.compare(data, question, background)
+
+
+def draw(family, sides, n_sites, seed=0):
+    rng, shape = np.random.default_rng(seed), (len(sides), n_sites)
+    rate = rng.uniform(0.15, 0.4, n_sites) + np.outer(sides == 1, rng.uniform(0, 0.3, n_sites))
+    rate = rng.beta(20 * rate, 20 * (1 - rate))
+    factors = np.ones(len(sides)) if family == "bisulfite" else rng.uniform(0.5, 2, len(sides))
+    offset = np.broadcast_to(np.log(factors)[:, None], shape)
+    if family == "shared control":
+        data = glm.Trials.of(rng.poisson(80 * rate * factors[:, None]), np.ones(shape), offset)
+        return data._replace(offset=data.offset + np.log(80), control=np.full(n_sites, 80.0))
+    trials = rng.integers(5, 150, shape)
+    trials[0, ::2] = 0
+    share = rate if family == "bisulfite" else special.expit(np.log(rate) + offset)
+    return glm.Trials.of(rng.binomial(trials, share), trials, offset)
+
+
+class Site:
+    """One site's covered cells."""
+
+    def __init__(self, data, i, model):
+        seen = data.trials[i] > 0
+        self.y, self.n, self.offset = (each[i, seen] for each in data[:3])
+        self.X, self.spread, self.model = model.matrix[seen], model.spread[seen], model
+
+    def fit(self, phi, n_columns=None, padding=0.0):
+        """Q of (D3) at its maximum, the coefficients and the means."""
+        X, phi = self.X[:, :n_columns], phi * self.spread
+        extra = padding * len(self.model.scenarios) / len(self.y)
+        worth = (1 + phi) / (1 + self.n * phi)
+
+        def means(beta):
+            return (special.expit if self.model.binomial else np.exp)(X @ beta + self.offset)
+
+        def loss(beta):
+            mu = means(beta)
+            if self.model.binomial:
+                yes, no = worth * self.y + extra / 2, worth * (self.n - self.y) + extra / 2
+                return -(yes @ np.log(mu) + no @ np.log1p(-mu))
+            y = self.y + extra / 2
+            return -(y @ np.log(mu) - (y + 1 / phi) @ np.log1p(phi * mu))
+
+        best = optimize.minimize(loss, np.zeros(X.shape[1]))
+        return -best.fun, best.x, means(best.x)
+
+    def information(self, mu, phi, extra=0.0):
+        phi = phi * self.spread
+        if self.model.binomial:
+            weight = (self.n * (1 + phi) / (1 + self.n * phi) + extra) * mu * (1 - mu)
+        else:
+            weight = mu / (1 + phi * mu)
+        return self.X.T * weight @ self.X
+
+    def log_likelihood(self, mu, phi):
+        size = 1 / (phi * self.spread)
+        if self.model.binomial:
+            cells = stats.betabinom.logpmf(self.y, self.n, mu * size, (1 - mu) * size)
+        else:
+            cells = stats.nbinom.logpmf(self.y, size, size / (size + mu))
+        return cells.sum() - np.linalg.slogdet(self.information(mu, phi))[1] / 2
+
+    def rates(self, beta):
+        k = self.model.n_tested
+        eta = (self.X[:, :-k] @ beta[:-k])[:, None] + self.model.scenarios @ beta[-k:]
+        return (special.expit if self.model.proportion else np.exp)(eta).mean(0)
+
+
+def oracle(site, prior, min_difference, control, log_sd):
+    model, (m, p), k = site.model, site.X.shape, site.model.n_tested
+    mu = site.fit(0.05)[2]
+    posterior = special.softmax([site.log_likelihood(mu, phi) for phi in PHI] + np.log(prior))
+    if not model.binomial:
+        mu = np.exp(site.offset) * site.y.sum() / np.exp(site.offset).sum()
+    covariances = [np.linalg.inv(site.information(mu, phi))[-k:, -k:] for phi in PHI]
+    information = np.linalg.det(covariances) ** (-1 / k)
+    node = np.abs(information - posterior @ information).argmin()
+    scale, phi = information / information[node], PHI[node]
+    if model.proportion:
+        scale /= 1 + 4 * np.average(PHI / (1 + PHI), weights=prior) / (m - p)
+
+    top, beta, _ = site.fit(phi)
+    deviance = 2 * (top - site.fit(phi, p - k)[0])
+    if model.binomial:
+        deviance *= 1 - (p - k) / (
+            site.n @ ((1 + phi * site.spread) / (1 + site.n * phi * site.spread))
+        )
+    rates = site.rates(beta)
+    far = np.abs(rates - rates[0]).argmax()
+    size = abs(rates[far] - rates[0])
+    error = size / np.sqrt(deviance * scale)
+    if k == 1:
+        tails = stats.foldnorm.sf(size, min_difference / error, scale=error)
+    else:
+        tails = stats.chi2.sf((max(size - min_difference, 0) / error) ** 2, k)
+
+    def difference(beta):
+        return site.rates(beta)[far] - site.rates(beta)[0]
+
+    _, padded, mu = site.fit(phi, padding=2)
+    gradient = optimize.approx_fprime(padded, difference)
+    variance = gradient @ np.linalg.solve(site.information(mu, phi, 2 * (k + 1) / m), gradient)
+    mean = posterior @ scale
+    quantile = stats.t.ppf(0.975, 2 * mean**2 / (posterior @ (scale - mean) ** 2))
+    quantile *= {1: 1, 2: 3.314 / 2.772}[k]  # from a table of the studentised range
+    variances = difference(padded) ** 2 / control + log_sd**2 * (rates[0] ** 2 + rates[far] ** 2)
+    margin = np.sqrt(quantile**2 * variance / mean + 1.96**2 * variances)
+    sign = 1 if model.proportion else -1
+    return {
+        "pvalue": posterior @ tails,
+        "difference": sign * difference(beta),
+        "lower": sign * difference(padded) - margin,
+        "upper": sign * difference(padded) + margin,
+        "dispersion": np.exp(posterior @ LOG_DISPERSIONS),
+    }
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    ("sides", "covariate", "min_difference"),
+    [
+        ([0, 0, 0, 1, 1], None, 0.0),
+        ([0, 0, 0, 0, 1, 1, 1], [0.3, -1, 0.5, 1.2, -0.4, 0.9, -1.5], 0.05),
+        ([0, 0, 0, 1, 1, 2, 2], None, 0.05),
+    ],
+)
+def test_a_site_agrees_with_a_plain_fit(family, sides, covariate, min_difference):
+    sides = np.array(sides)
+    model = regression(sides, family, covariate, spread=np.where(sides, 1, 0.4))
+    data, prior = draw(family, sides, 6), stats.norm.pdf(LOG_DISPERSIONS, np.log(0.06), 1)
+    log_sd = 0.0 if model.proportion else 0.1
+    found = run(data, model, sides, prior, min_difference, log_sd)
+    for i in range(6):
+        right = oracle(Site(data, i, model), prior, min_difference, data.control[i], log_sd)
+        assert np.log(found.pvalue[i]) == pytest.approx(np.log(right["pvalue"]), rel=0.02, abs=0.02)
+        assert found.dispersion[i] == pytest.approx(right["dispersion"], rel=0.02)
+        for name in ("difference", "lower", "upper"):
+            assert getattr(found, name)[i] == pytest.approx(right[name], abs=0.003), name
+
+
+@pytest.mark.parametrize("threshold", [0, 0.03])
+def test_deep_counts_without_a_prior_give_students_test(threshold):
+    rng, sides = np.random.default_rng(0), np.repeat([0, 1], 3)
+    scatter = stats.zscore(rng.normal(size=(2, 3, 20)), axis=1).reshape(6, 20)
+    rate = 0.5 * (1 + 0.08 * scatter) * (1 + np.outer(sides - 0.5, np.linspace(0.02, 0.3, 20)))
+    data = glm.Trials.of(np.rint(1e6 * rate), np.ones(rate.shape), np.full(rate.shape, np.log(1e6)))
+    found = run(data, regression(sides, "shared control"), sides, np.ones(37), threshold)
+    student = stats.ttest_ind(rate[:3], rate[3:])
+    shift = threshold * student.statistic / (rate[:3] - rate[3:]).mean(0)
+    size = np.abs(student.statistic)
+    pvalue = stats.t.sf(size - shift, 4) + stats.t.sf(size + shift, 4)
+    # At this depth the spline through the likelihood moves a dispersion by up to a tenth.
+    np.testing.assert_allclose(found.pvalue, pvalue, rtol=0.2)
+    np.testing.assert_allclose(found.lower, student.confidence_interval().low, atol=0.01)
+    np.testing.assert_allclose(found.upper, student.confidence_interval().high, atol=0.01)
+
+
+@pytest.mark.parametrize("family", ["bisulfite", "shared control"])
+def test_the_likelihood_holds_for_fractional_and_huge_counts(family):
+    model = regression(np.array([0, 0, 1, 1, 1]), family)
+    events, trials = np.array([0, 2.5, 59, 61, 4e5]), np.array([3, 7.2, 60, 200, 1e6])
+    mean = np.array([0.01, 0.3, 0.9, 0.4, 0.45]) * (1 if model.binomial else trials)
+    found, size = np.zeros(37), 1 / PHI[:, None]
+    if model.binomial:
+        a, b = mean * size, (1 - mean) * size
+        right = special.betaln(events + a, trials - events + b) - special.betaln(a, b)
+    else:
+        trials = np.ones(5)
+        right = special.gammaln(events + size) - special.gammaln(size) + size * np.log(size)
+        right -= (events + size) * np.log(size + mean)
+    glm.add_log_likelihood(model, events, trials, mean, PHI, found)
+    assert np.ptp(found - right.sum(1)) < 1e-6
+
+
+def test_spare_samples_are_the_residual_degrees_of_freedom():
+    sides, batch = np.array([0, 0, 0, 1, 1, 1]), [0, 0, 1, 0, 1, 1]
+    model = regression(sides, "bisulfite", batch)
+    covered = (np.arange(64)[:, None] >> np.arange(6) & 1).astype(float)[1:]
+    for seen, spare in zip(covered > 0, sites.spare_samples(covered, model), strict=True):
+        rank, without = (np.linalg.matrix_rank(model.matrix[seen, :p]) for p in (3, 2))
+        assert spare == (seen.sum() - rank if rank > without else 0)
+
+
+def beta_binomial(rng, mean, phi, trials):
+    levels = rng.beta(mean / phi, (1 - mean) / phi, trials.shape)
+    return glm.Trials.of(rng.binomial(trials, levels), trials, np.zeros(trials.shape))
+
+
+def test_the_prior_recovers_each_level_s_dispersion():
+    rng, sides = np.random.default_rng(0), np.repeat([0, 1], 10)
+    mean, phi = np.repeat([0.2, 0.7], 400), np.repeat([0.02, 0.2], 400)
+    data = beta_binomial(rng, mean, phi, rng.poisson(60, (20, 800)))
+    prior = dispersion.learn_prior(data, regression(sides, "bisulfite"))
+    assert prior.converged
+    # A truth without spread goes to the nearest bump, and they are 0.57 apart.
+    np.testing.assert_allclose(prior.weights @ LOG_DISPERSIONS, np.log([0.02, 0.2]), atol=0.3)
+    np.testing.assert_allclose(prior.weights.sum(1), 1)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_spread_recovers_a_ratio_of_dispersions_whatever_the_depths(family):
+    rng, sides = np.random.default_rng(0), np.array([0, 0, 0, 1, 1, 1, 1, 2])
+    phi, shape = np.where(sides == 1, 0.025, 0.1)[:, None], (8, 3000)
+    depth = np.array([20, 40, 30, 10, 15, 10, 20, 30])[:, None]
+    offset = np.broadcast_to(rng.normal(0, 0.5, (8, 1)) * (family != "bisulfite"), shape)
+    if family == "shared control":
+        events = rng.poisson(depth * rng.gamma(1 / phi, phi, shape))
+        data = glm.Trials.of(events, np.ones(shape), np.broadcast_to(np.log(depth), shape))
+    else:
+        data = beta_binomial(rng, special.expit(offset), phi, rng.poisson(depth, shape))
+        data = data._replace(offset=offset.T.copy())
+    spread = dispersion.learn_spread(data, regression(sides, family), sides)
+    np.testing.assert_allclose(spread, np.where(sides == 1, 0.03 / 0.105, 1), atol=0.07)
+
+
+def test_pooled_counts_give_mantel_and_haenszel_s_difference():
+    rng, sides = np.random.default_rng(0), np.array([0, 1])
+    trials = rng.poisson(rng.exponential(8, (2, 12)))
+    events = rng.binomial(trials, rng.random((2, 12)))
+    pooled = pooling.pool_sites(events, trials, np.ones(2), np.array([0, 12]), sides)
+    events, trials = (each[:, trials.all(0)] for each in (events, trials))
+    weight = 1 / (0.95 / trials + 0.05).sum(0)
+    weight /= weight.sum()
+    np.testing.assert_allclose(pooled.events[0] / pooled.trials[0], events / trials @ weight)
+    np.testing.assert_allclose(1 / pooled.trials[0], 1 / trials @ weight**2)
+    np.testing.assert_allclose(pooled.offset, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("factors", [np.ones(6), np.array([0.3, 0.5, 1, 1, 2, 4])])
+def test_offsets_undo_coverage_exactly_when_samples_are_alike(factors):
+    rng, sides = np.random.default_rng(0), np.array([0, 0, 1, 1, 2, 2])
+    trials = rng.poisson(rng.exponential(8, (6, 30)))
+    share = special.expit(np.log(factors)[:, None] + rng.normal(0, 1.5, 30))
+    pooled = pooling.pool_sites(trials * share, trials, factors, np.array([0, 10, 30]), sides)
+    logits = special.logit(pooled.events / pooled.trials)
+    assert np.ptp(logits - np.log(factors), axis=1).min() > 0.1
+    assert np.ptp(logits - pooled.offset, axis=1).max() < 1e-3
+
+
+def test_a_sample_keeps_its_own_departure_when_few_share_each_site():
+    rng, sides = np.random.default_rng(0), np.repeat([0, 1], 3)
+    trials = 5 * np.vstack([np.eye(3)[:, rng.integers(3, size=300)] for _ in range(2)])
+    own = np.array([0.4, 0.5, 0.6, 0.45, 0.5, 0.55])
+    pooled = pooling.pool_sites(
+        trials * own[:, None], trials, np.ones(6), np.array([0, 300]), sides
+    )
+    np.testing.assert_allclose(pooled.offset[0], 0, atol=0.02)
+
+
+def test_fitted_offsets_absorb_their_share_of_the_variance():
+    """Fifty matched pairs of single reads: their levels take up a half, less the overall mean."""
+    trials = np.tile(np.eye(50), (2, 1))
+    events = trials * (np.arange(100) % 3 == 0)[:, None]
+    sides = np.repeat([0, 1], 50)
+    pooled = pooling.pool_sites(events, trials, np.ones(100), np.array([0, 50]), sides)
+    assert pooled.absorbed[0] == pytest.approx(1 / 2 - 1 / 100)
+
+    model, prior = regression(sides, "bisulfite"), stats.norm.pdf(LOG_DISPERSIONS, -7, 0.3)
+    data = draw("bisulfite", sides, 5)._replace(absorbed=np.full(5, 0.5))
+    halved, whole = (run(each, model, sides, prior) for each in (data, draw("bisulfite", sides, 5)))
+    assert (halved.pvalue > whole.pvalue).all()
+
+
+def test_ends_are_unbiased_at_low_depth_and_ignore_sites_that_differ():
+    rng, sides = np.random.default_rng(0), np.repeat([0, 1], [3, 6])
+    levels = np.tile(np.repeat([0, 0.5, 1], [8000, 4000, 8000]), (9, 1))
+    levels[:3, :2000] = 0.6
+    floors, ceilings = np.linspace(0.005, 0.03, 9), np.linspace(0.99, 0.96, 9)
+    trials = rng.poisson(8, levels.shape)
+    events = rng.binomial(trials, floors[:, None] + levels * (ceilings - floors)[:, None])
+    data = glm.Trials.of(events, trials, np.zeros(levels.shape))
+    ends = allowance.measure_ends(data, regression(sides, "bisulfite"), sides)
+    np.testing.assert_allclose(ends.floor, floors, atol=0.004)
+    np.testing.assert_allclose(ends.ceiling, ceilings, atol=0.004)
+
+
+def test_a_gap_that_a_covariate_explains_is_no_bias():
+    sides, batch = np.array([0, 0, 0, 1, 1, 1]), np.array([0, 0, 1, 0, 1, 1])
+    ends = allowance.Ends(floor=0.2 + 0.03 * (batch - 0.5), ceiling=0.5 + 0.01 * (sides - 0.5))
+    log_sd = np.array([0.1, 0.3, np.nan, 0, 0, 0.3])
+    bias = allowance.learn_bias(ends, regression(sides, "bisulfite", batch), log_sd, sides)
+    np.testing.assert_allclose(bias.at_floor, 0, atol=1e-12)
+    np.testing.assert_allclose(bias.at_ceiling, [0, 0.02])
+    np.testing.assert_allclose(bias.log_sd, [0.2, 0.1])
+    assert bias.small == pytest.approx(0.04 * 0.3)
+
+
+@pytest.mark.parametrize(
+    ("rates", "deviance", "floor", "ceiling", "log_sd", "right"),
+    [
+        ((0.0, 0.2), 1e12, 0.01, 0, 0, 0.9 * 0.02),
+        ((0.2, 0.0), 1e12, 0.01, 0, 0, 0),
+        ((0.0, 0.2), 1e12, 0.2, 0, 0, 0.9 * 0.05),
+        ((1.0, 0.8), 1e12, 0, -0.2, 0, 0.9 * 0.03),
+        ((0.3, 0.4), 1e12, 0.01, 0.01, 0.1, 0.02 + 1.96 * 0.05),
+        ((0.3, 0.4), 4, 0.01, 0.01, 0, 0.04),
+        ((0.3, 0.4), 100, 0, 0, 0, 0.02),
+    ],
+)
+def test_the_allowance_by_hand(rates, deviance, floor, ceiling, log_sd, right):
+    pair = allowance.Pair(*np.array([[0], [1]]), *np.array(rates)[:, None])
+    shifts = np.array([0, floor]), np.array([0, ceiling])
+    bias = allowance.Bias(*shifts, np.full(2, log_sd), ceiling_limit=0.03, small=0.04)
+    assert allowance.allowance(pair, np.array([deviance]), bias) == pytest.approx(right, abs=1e-5)
