@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sweeps import differential as sweep
 
 from skmeth import DifferentialMethylation, RRBSQuantifier, datasets, io, metrics
+from skmeth._assays import trials
 from skmeth._kernels.differential import comparison
 
 
@@ -172,6 +173,13 @@ def test_low_levels_are_found_and_conversion_is_not(conversion):
     np.testing.assert_allclose(floors, counts.obs["unconverted"], atol=0.003)
 
 
+def test_loci_that_resist_conversion_are_no_discovery():
+    resistance = np.random.default_rng(0).lognormal(0, 0.4, 2000)
+    levels = np.outer(np.repeat([0.003, 0.012], 3), resistance)
+    cpgs, _ = datasets.simulate_rrbs(2000, 6, 1500, levels=levels)
+    assert results(cpgs, list("aaabbb"))["differs"].sum() <= 2
+
+
 @pytest.mark.parametrize("end", [0, 1])
 def test_a_shift_at_either_end_of_the_scale_is_no_discovery(end):
     levels = np.abs(end - np.repeat([[0.002], [0.03]], 10, axis=0))
@@ -215,6 +223,38 @@ def test_slightly_wrong_size_factors_are_no_discovery():
     labels = [0] * 10 + [1] * 10
     assert any_difference(tags, labels)["differs"].mean() > 0.2
     assert results(tags, labels)["differs"].sum() <= 2
+
+
+def test_a_difference_between_tags_is_only_as_sure_as_the_size_factors(monkeypatch):
+    tags, _ = datasets.simulate_groups(600, (4, 4), 300, differing=0, assay="shared")
+    tags.obs["size_factor"] = np.repeat([1, 1.25], 4)
+    sure = results(tags)
+    assert sure["differs"].mean() > 0.1
+    measure = trials.measure_libraries
+
+    def unsure_by(log_sd):
+        def measure_unsurely(*arguments, **settings):
+            return measure(*arguments, **settings)._replace(log_sd=np.full(8, log_sd))
+
+        monkeypatch.setattr(trials, "measure_libraries", measure_unsurely)
+        return results(tags)
+
+    unsure = unsure_by(0.12)
+    assert not unsure["differs"].any()
+    assert ((unsure["lower"] <= 0) & (unsure["upper"] >= 0)).mean() > 0.9
+    with pytest.warns(UserWarning, match="size factors only within 50%.*anchors="):
+        unsure_by(0.5)
+
+
+def test_a_shared_control_s_noise_widens_an_interval(counts):
+    hpaii = np.repeat([[1000, 1000], [500, 500]], 3, axis=0)
+    tags = counts(hpaii, {"mspi": [10, 10]})
+    few = results(tags, list("aaabbb"), size_factor=200)
+    tags.var["mspi"] *= 1000
+    many = results(tags, list("aaabbb"), size_factor=0.2)
+    np.testing.assert_allclose(few["difference"], many["difference"], atol=1e-3)
+    half_few, half_many = ((each["upper"] - each["lower"]) / 2 for each in (few, many))
+    np.testing.assert_allclose(half_few**2 - half_many**2, (1.96 * 0.25) ** 2 / 10, rtol=0.02)
 
 
 def test_a_failed_library_is_left_out():

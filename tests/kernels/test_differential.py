@@ -23,12 +23,12 @@ def regression(sides, family, covariate=None, spread=1.0):
     )
 
 
-def run(data, model, sides, prior, min_difference=0.0, log_sd=0.0):
+def run(data, model, sides, prior, min_difference=0.0, log_sd=0.0, ends=None):
     k = len(model.scenarios)
-    ends = (0.0, 1.0) if model.proportion else (1.0, 0.0)
+    ends = ends or ((0.0, 1.0) if model.proportion else (1.0, 0.0))
     scale = comparison.Scale(*ends, np.zeros(len(sides)), floor_is_known=False)
     question = comparison.Question(model, scale, True, sides, np.ones(k), True, min_difference)
-    bias = allowance.Bias(np.zeros(k), np.zeros(k), np.full(k, log_sd), 0.03, 0.04)
+    bias = allowance.Bias(np.zeros(k), np.zeros(k), np.full(k, log_sd), 0.01, 0.03, 0.04)
     weights = dispersion.DispersionPrior(np.array([]), prior[None] / prior.sum(), True)
     background = comparison.Background(model.spread, weights, None, bias)
     return comparison.compare(data, question, background)
@@ -205,6 +205,25 @@ def test_the_likelihood_holds_for_fractional_and_huge_counts(family):
     assert np.ptp(found - right.sum(1)) < 1e-6
 
 
+def test_matched_pairs_of_single_reads_give_mcnemar_s_test():
+    """A level fitted to each pair doubles the deviance, and (D9) halves it again."""
+    sides, pairs = np.repeat([0, 1], 60), np.tile(np.eye(60), (2, 1))
+    model = regression(sides, "own controls", pairs[:, 1:])
+    events = np.repeat([0, 1, 1, 0], [38, 22, 38, 22])[:, None]
+    data = glm.Trials.of(events, np.ones((120, 1)), np.full((120, 1), 2.0))
+    found = run(data, model, sides, np.ones(37))
+    assert stats.chi2.isf(found.pvalue[0], 1) == pytest.approx((38 - 22) ** 2 / 60, rel=0.1)
+
+
+def test_rates_beyond_the_scale_are_no_difference_and_a_threshold_is_in_levels():
+    sides, prior = np.repeat([0, 1], 3), stats.norm.pdf(LOG_DISPERSIONS, -6, 0.5)
+    events = 10 * np.repeat([[20, 60], [40, 70]], 3, axis=0)
+    data = glm.Trials.of(events, np.full((6, 2), 1000), np.zeros((6, 2)))
+    found = run(data, regression(sides, "bisulfite"), sides, prior, 0.2, ends=(0.5, 1.0))
+    np.testing.assert_allclose(found.levels, [[0, 0], [0.2, 0.4]], atol=1e-3)
+    np.testing.assert_allclose(found.pvalue, [1, 0.5], atol=0.02)
+
+
 def test_spare_samples_are_the_residual_degrees_of_freedom():
     sides, batch = np.array([0, 0, 0, 1, 1, 1]), [0, 0, 1, 0, 1, 1]
     model = regression(sides, "bisulfite", batch)
@@ -228,6 +247,11 @@ def test_the_prior_recovers_each_level_s_dispersion():
     # A truth without spread goes to the nearest bump, and they are 0.57 apart.
     np.testing.assert_allclose(prior.weights @ LOG_DISPERSIONS, np.log([0.02, 0.2]), atol=0.3)
     np.testing.assert_allclose(prior.weights.sum(1), 1)
+
+    padded = glm.Trials(*(np.concatenate([each, each]) for each in data))
+    padded.events[800:] = 0
+    without_events = dispersion.learn_prior(padded, regression(sides, "bisulfite"))
+    np.testing.assert_array_equal(without_events.weights, prior.weights)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -307,6 +331,14 @@ def test_ends_are_unbiased_at_low_depth_and_ignore_sites_that_differ():
     np.testing.assert_allclose(ends.ceiling, ceilings, atol=0.004)
 
 
+def test_one_deep_site_does_not_set_a_floor():
+    sides, trials = np.repeat([0, 1], 2), np.full((4, 2000), 100)
+    events = np.tile(np.repeat([0, 50], 1000), (4, 1))
+    trials[:, 0], events[0, 0] = 10**6, 10**5
+    data = glm.Trials.of(events, trials, np.zeros(trials.shape))
+    assert allowance.measure_ends(data, regression(sides, "bisulfite"), sides).floor[0] < 0.001
+
+
 def test_a_gap_that_a_covariate_explains_is_no_bias():
     sides, batch = np.array([0, 0, 0, 1, 1, 1]), np.array([0, 0, 1, 0, 1, 1])
     ends = allowance.Ends(floor=0.2 + 0.03 * (batch - 0.5), ceiling=0.5 + 0.01 * (sides - 0.5))
@@ -322,16 +354,20 @@ def test_a_gap_that_a_covariate_explains_is_no_bias():
     ("rates", "deviance", "floor", "ceiling", "log_sd", "right"),
     [
         ((0.0, 0.2), 1e12, 0.01, 0, 0, 0.9 * 0.02),
+        ((0.02, 0.18), 1e12, 0.005, 0, 0, 0.9 * 0.02),
+        ((0.08, 0.12), 1e12, 0.005, 0, 0, 0.9 * 0.03),
         ((0.2, 0.0), 1e12, 0.01, 0, 0, 0),
         ((0.0, 0.2), 1e12, 0.2, 0, 0, 0.9 * 0.05),
         ((1.0, 0.8), 1e12, 0, -0.2, 0, 0.9 * 0.03),
-        ((0.3, 0.4), 1e12, 0.01, 0.01, 0.1, 0.02 + 1.96 * 0.05),
-        ((0.3, 0.4), 4, 0.01, 0.01, 0, 0.04),
+        ((0.3, 0.4), 1e12, 0.01, 0.01, 0.1, 1.96 * 0.05),
+        ((0.3, 0.4), 4, 0.001, 0.01, 0, 0.04),
         ((0.3, 0.4), 100, 0, 0, 0, 0.02),
     ],
 )
 def test_the_allowance_by_hand(rates, deviance, floor, ceiling, log_sd, right):
     pair = allowance.Pair(*np.array([[0], [1]]), *np.array(rates)[:, None])
     shifts = np.array([0, floor]), np.array([0, ceiling])
-    bias = allowance.Bias(*shifts, np.full(2, log_sd), ceiling_limit=0.03, small=0.04)
+    bias = allowance.Bias(
+        *shifts, np.full(2, log_sd), best_floor=0.01, ceiling_limit=0.03, small=0.04
+    )
     assert allowance.allowance(pair, np.array([deviance]), bias) == pytest.approx(right, abs=1e-5)

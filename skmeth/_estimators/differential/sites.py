@@ -16,7 +16,7 @@ from skmeth._estimators.differential.blocks import UNSETTLED, BlockTest
 from skmeth._estimators.differential.labels import AUTO, KINDS, Labels, Trait, read_trait
 from skmeth._estimators.differential.terms import Covariates, model_matrix
 from skmeth._estimators.regions import RegionsLike, find_regions
-from skmeth._kernels.differential.allowance import Ends, unexplained_floor
+from skmeth._kernels.differential.allowance import Ends, unexplained_floor, vague_size_factors
 from skmeth._kernels.differential.comparison import Background, Question, Scale, learn_background
 from skmeth._kernels.differential.glm import Regression
 from skmeth._kernels.fdr import benjamini_hochberg
@@ -245,13 +245,8 @@ class DifferentialMethylation(FdrSelector):
         chosen = regions.select(subsample(len(regions), _LEARNING_SITES, self.random_state))
         data = test.gather(counts, chosen)
         background = learn_background(data, test.question)
-        gap = unexplained_floor(background.ends, background.bias, len(data.events))
-        if gap and test.assay.proportion and self.min_difference == AUTO:
-            warn(
-                f"Even the least methylated sites differ by {gap:.2f} with y, which is taken as "
-                "biology. If some libraries converted that badly, give their rates as "
-                "non_conversion=; if not, non_conversion=0 ends this warning."
-            )
+        if self.min_difference == AUTO:
+            _warn_about_libraries(background, test.assay, len(data.events))
         return background
 
     def _table(self, X: AnnData, regions: Regions, columns: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -294,6 +289,22 @@ def _extremes(ends: Ends, scale: Scale, samples: pd.Index) -> pd.DataFrame:
     least, most = (ends.floor, ends.ceiling) if scale.span > 0 else (ends.ceiling, ends.floor)
     levels = {"least_methylated": scale.level(least), "most_methylated": scale.level(most)}
     return pd.DataFrame(levels, samples)
+
+
+def _warn_about_libraries(background: Background, assay: Assay, n_sites: int) -> None:
+    gap = unexplained_floor(background.ends, background.bias, n_sites)
+    if gap and assay.proportion:
+        warn(
+            f"Even the least methylated sites differ by {gap:.2f} with y, which is taken as "
+            "biology. If some libraries converted that badly, give their rates as "
+            "non_conversion=; if not, non_conversion=0 ends this warning."
+        )
+    if log_sd := vague_size_factors(background.bias):
+        warn(
+            f"The counts fix the size factors only within {log_sd:.0%} (one SD), so only large "
+            "differences can be called. Name unmethylated sites with anchors=, or give "
+            "size_factor=."
+        )
 
 
 def _problems(background: Background, assay: Assay, n_unsettled: int) -> list[str]:

@@ -17,7 +17,9 @@ _MAX_SHIFT = 0.05  # failed conversion, or a wrong size factor
 _MAX_LOSS = 0.03  # of methylated cytosines to conversion
 
 _END_SHARE = 0.1  # about the share of a mammal's CpGs that are unmethylated
-_LOCUS_FACTOR = 2.0  # some loci resist conversion more than the average one
+_GAP_FACTOR = 2.0  # the ends are the loci that convert best, and others differ by more
+_MAX_RESISTANCE = 3.0  # a locus higher than this many floors is taken to be methylated
+_VAGUE_LOG_SD = 0.15  # at this, a region must lose a third of its tags before it can be called
 _SURE_SITES = 1000  # a hundred at each end
 
 # Most differences that matter exceed this share of the range of the rates. A smaller one must stand
@@ -39,6 +41,7 @@ class Bias(NamedTuple):
     at_floor: np.ndarray  # the shift of a rate of 0
     at_ceiling: np.ndarray  # and of a rate of 1
     log_sd: np.ndarray  # of its size factors
+    best_floor: float  # the lowest of the groups' floors
     ceiling_limit: float
     small: float  # the difference below which more evidence is asked
 
@@ -81,19 +84,22 @@ def scenario_shifts(values: np.ndarray, model: Regression) -> np.ndarray:
 
 def learn_bias(ends: Ends, model: Regression, log_sd: np.ndarray, sides: np.ndarray) -> Bias:
     """(D15), from the ends and the SD of the log size factors (m,), which is NaN if unusable."""
-    known = np.isfinite(log_sd)
-    sd_sums = np.bincount(sides[known], log_sd[known], len(model.scenarios))
-    sizes = np.bincount(sides[known], minlength=len(model.scenarios))
     # Only this share of a shift shows at the rates where it was measured.
     floor_share = max(_known_mean(1 - ends.floor), _MAX_SHIFT)
     ceiling_share = max(_known_mean(ends.ceiling), _MAX_SHIFT)
     return Bias(
         at_floor=scenario_shifts(ends.floor, model) / floor_share,
         at_ceiling=scenario_shifts(ends.ceiling, model) / ceiling_share,
-        log_sd=sd_sums / np.maximum(sizes, 1),
+        log_sd=np.nan_to_num(_side_means(log_sd, sides)),
+        best_floor=float(np.nanmin(_side_means(ends.floor, sides), initial=1)),
         ceiling_limit=_MAX_LOSS if model.proportion else _MAX_SHIFT,
         small=_SMALL_SHARE * float(np.clip(_known_mean(ends.ceiling - ends.floor), 0, 1)),
     )
+
+
+def _side_means(values: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    known = np.isfinite(values)
+    return ratio(np.bincount(sides, np.where(known, values, 0)), np.bincount(sides, known))
 
 
 def _known_mean(values: np.ndarray) -> float:
@@ -106,6 +112,11 @@ def unexplained_floor(ends: Ends, bias: Bias, n_sites: int) -> float:
     gap = float(np.ptp(bias.at_floor))
     reaches_zero = (ends.floor < _MAX_SHIFT).any()
     return gap if gap > _MAX_SHIFT and reaches_zero and n_sites >= _SURE_SITES else 0.0
+
+
+def vague_size_factors(bias: Bias) -> float:
+    """The largest SD of a group's log size factors in (D13), if it hides much; else 0."""
+    return float(bias.log_sd.max()) if bias.log_sd.max() > _VAGUE_LOG_SD else 0.0
 
 
 class Pair(NamedTuple):
@@ -133,12 +144,14 @@ def allowance(pair: Pair, deviance: np.ndarray, bias: Bias) -> np.ndarray:
     direction = np.sign(pair.difference)
     rate = (pair.first_rate + pair.second_rate) / 2
 
-    def towards(shift: np.ndarray, limit: float) -> np.ndarray:
-        gap = direction * (shift[pair.second] - shift[pair.first])
-        return np.clip(_LOCUS_FACTOR * gap, 0, limit)
+    def gap(shift: np.ndarray) -> np.ndarray:
+        return _GAP_FACTOR * direction * (shift[pair.second] - shift[pair.first])
 
-    shifted = (1 - rate) * towards(bias.at_floor, _MAX_SHIFT)
-    shifted += rate * towards(bias.at_ceiling, bias.ceiling_limit)
+    # A locus that resists conversion does so in every library, so the lower rate shows how much.
+    lower = np.minimum(pair.first_rate, pair.second_rate)
+    resistance = np.clip(lower / max(bias.best_floor, 1e-9), 1, _MAX_RESISTANCE)
+    shifted = (1 - rate) * np.clip(resistance * gap(bias.at_floor), 0, _MAX_SHIFT)
+    shifted += rate * np.clip(gap(bias.at_ceiling), 0, bias.ceiling_limit)
     standard_error = np.nan_to_num(ratio(np.abs(pair.difference), np.sqrt(deviance)))
     small = np.minimum(bias.small, _EXTRA_ERRORS * standard_error)
-    return np.maximum(shifted + size_factor_margin(pair, bias), small)
+    return np.max([shifted, size_factor_margin(pair, bias), small], axis=0)

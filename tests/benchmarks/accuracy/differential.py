@@ -48,8 +48,23 @@ def _graft(cpgs, rng):
     return pd.Series(chosen, cpgs.var_names)
 
 
+def _by_dss(cpgs, covariates, truth):
+    with TemporaryDirectory() as folder:
+        inputs.write_for_bsseq(cpgs, Path(folder))
+        cpgs.obs[["group", *covariates]].to_csv(Path(folder, "design.csv"), index=False)
+        run_r("dss", folder)
+        for name in ("dmltest", "multifactor"):
+            pvalue = pd.read_csv(Path(folder, f"{name}.csv"), index_col=0)["pvalue"]
+            yield f"DSS {name}", best_sensitivity(pvalue.reindex(truth.index), truth)
+
+
+def _results(counts, y=None, **parameters):
+    y = counts.obs["group"] if y is None else y
+    return skmeth.DifferentialMethylation(**parameters).fit(counts, y).results_
+
+
 def differential_planted():
-    if not (DATA and has_r("DSS")):
+    if not DATA:
         return
     real = inputs.real_bisulfite("rrbs-dss16")
     for plant, per_group in product((_shift, _graft), (2, 4, 8)):
@@ -58,26 +73,16 @@ def differential_planted():
             cpgs = _relabelled(real, per_group, rng)
             truth = plant(cpgs, rng)
             covariates = [key for key in ("case", "cell") if cpgs.obs[key].nunique() > 1]
-            plain, adjusted = (
-                skmeth.DifferentialMethylation(covariates=each)
-                .fit(cpgs, cpgs.obs["group"])
-                .results_
-                for each in (None, covariates)
-            )
+            plain, adjusted = _results(cpgs), _results(cpgs, covariates=covariates)
+            rates = [metrics.call_rates(truth, each["differs"]) for each in (plain, adjusted)]
             row = {
-                "FDR": max(
-                    metrics.call_rates(truth, each["differs"])["fdr"] for each in (plain, adjusted)
-                ),
+                "FDR": max(each["fdr"] for each in rates),
+                "found": rates[0]["sensitivity"],
                 "skmeth": best_sensitivity(plain["pvalue"], truth),
                 "skmeth, covariates": best_sensitivity(adjusted["pvalue"], truth),
             }
-            with TemporaryDirectory() as folder:
-                inputs.write_for_bsseq(cpgs, Path(folder))
-                cpgs.obs[["group", *covariates]].to_csv(Path(folder, "design.csv"), index=False)
-                run_r("dss", folder)
-                for name in ("dmltest", "multifactor"):
-                    pvalue = pd.read_csv(Path(folder, f"{name}.csv"), index_col=0)["pvalue"]
-                    row[f"DSS {name}"] = best_sensitivity(pvalue.reindex(truth.index), truth)
+            if has_r("DSS"):
+                row.update(_by_dss(cpgs, covariates, truth))
             rows.append(row)
         yield {
             "planted by": plant.__name__[1:],
@@ -86,46 +91,47 @@ def differential_planted():
         }
 
 
+def _at_the_ends(rng, shape):
+    return np.abs(rng.integers(2, size=shape) - rng.beta(1, 60, shape))
+
+
+def _middling(rng, shape):
+    return rng.uniform(0.1, 0.9, shape)
+
+
+def _null_rates(name, runs):
+    pvalue = pd.concat([run["pvalue"].dropna() for run in runs])
+    clean = sum(not run["differs"].any() for run in runs)
+    return {
+        "no true difference": name,
+        "p < 0.05": (pvalue < 0.05).mean(),
+        "p < 0.001": (pvalue < 0.001).mean(),
+        "runs without a discovery": f"{clean} of {len(runs)}",
+    }
+
+
 def differential_null():
     """With min_difference=0, the harder case: the default only makes p-values larger."""
-
-    def summary(name, runs):
-        pvalue = pd.concat([run["pvalue"].dropna() for run in runs])
-        clean = sum(not run["differs"].any() for run in runs)
-        return {
-            "no true difference": name,
-            "p < 0.05": (pvalue < 0.05).mean(),
-            "p < 0.001": (pvalue < 0.001).mean(),
-            "runs without a discovery": f"{clean} of {len(runs)}",
-        }
-
-    def at_the_ends(rng, shape):
-        return np.abs(rng.integers(2, size=shape) - rng.beta(1, 60, shape))
-
-    cases = {"bisulfite": {}, "bisulfite near 0 and 1": {"levels": at_the_ends}}
-    cases |= {
-        f"tags, {control} control": {"assay": control} for control in ("shared", "per_sample")
+    cases = {
+        "bisulfite": {},
+        "bisulfite near 0 and 1": {"levels": _at_the_ends},
+        "bisulfite, correlation 0.25": {"levels": _middling, "dispersion": 0.25},
+        "tags, shared control": {"assay": "shared"},
+        "tags, own controls": {"assay": "per_sample"},
     }
-    for name, settings in cases.items():
-        for n in (2, 5, 50):
-            drawn = (
-                datasets.simulate_groups(
-                    2000, (n, n), (10, 30), differing=0, random_state=s, **settings
-                )[0]
-                for s in range(100, 160)
+    for (name, settings), n in product(cases.items(), (2, 5, 50)):
+        runs = []
+        for seed in range(100, 160):
+            counts, _ = datasets.simulate_groups(
+                2000, (n, n), (10, 30), differing=0, random_state=seed, **settings
             )
-            yield summary(
-                f"{name}, {n} against {n}",
-                [
-                    skmeth.DifferentialMethylation(min_difference=0).fit(x, x.obs["group"]).results_
-                    for x in drawn
-                ],
-            )
+            runs.append(_results(counts, min_difference=0))
+        yield _null_rates(f"{name}, {n} against {n}", runs)
     if DATA:
         real, rng = inputs.real_bisulfite("rrbs-dss16"), np.random.default_rng(100)
         shuffled = (real.obs.groupby("cell")["case"].transform(rng.permutation) for _ in range(100))
-        test = skmeth.DifferentialMethylation(covariates="cell", min_difference=0)
-        yield summary("rrbs-dss16, labels permuted", [test.fit(real, y).results_ for y in shuffled])
+        runs = [_results(real, y, covariates="cell", min_difference=0) for y in shuffled]
+        yield _null_rates("rrbs-dss16, labels permuted", runs)
 
 
 TABLES = [differential_planted, differential_null]
