@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
@@ -45,20 +46,24 @@ class TextFile(NamedTuple):
     separator: str
     preamble: list[str]
     rows: list[list[str]]
+    width: int  # the fields of most rows, hidden ones included
     hidden: int = 0  # leading columns that are not in ``rows``, and are not counted
 
     def batches(self, columns: Sequence[int], *, header: bool) -> Iterator[Batch]:
         """Some columns, as text with nulls for what is missing, less the empty rows."""
         if len(self.rows) == header:
             return
+        if max(columns) + self.hidden >= self.width:
+            raise ValueError(
+                f"{self.path} has rows of different lengths. Give all the same columns."
+            )
         skip = len(self.preamble) + header
-        width = len(self.rows[header]) + self.hidden
         wanted = [column + self.hidden for column in columns]
         with opened(self.path) as stream:
             if self.separator == " ":
-                parsed = _split_on_blanks(stream, skip, width, wanted)
+                parsed = _split_on_blanks(stream, skip, self.width, wanted)
             else:
-                parsed = _split_on_separator(stream, self.separator, skip, width, wanted)
+                parsed = _split_on_separator(stream, self.separator, skip, self.width, wanted)
             for batch in parsed:
                 if all(each.null_count for each in batch):
                     filled = np.any([np.asarray(each.is_valid()) for each in batch], axis=0)
@@ -165,11 +170,15 @@ def open_text(path: PathLike) -> TextFile:
             raise ValueError(f"{path} is empty. Check the step that wrote it.")
         content = content[:_PEEK_LINES]
         separator = _find_separator(content)
-        width = int(np.median([len(_fields(line, separator)) for line in content]))
+        width = median_high(len(_fields(line, separator)) for line in content)
         start = _table_start(lines, separator, width)
         rows = (_fields(line, separator) for line in lines[start + 1 :][:_PEEK_LINES])
         body = [row for row in rows if _is_data(row, width)]
-        return TextFile(path, separator, lines[:start], [_fields(lines[start], separator), *body])
+        first = _fields(lines[start], separator)
+        width = median_high(map(len, body or [first]))
+        if len(body) == 1:  # which may be the one that is cut short
+            width = max(width, len(first))
+        return TextFile(path, separator, lines[:start], [first, *body], width)
 
 
 def _is_data(row: list[str], width: int) -> bool:

@@ -1,5 +1,6 @@
 """Columns of text as numbers and labels, with errors that quote the cell."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -76,6 +77,13 @@ def numbers_or_labels(values: pa.Array) -> np.ndarray | pd.Categorical:
             with suppress(pa.ArrowInvalid):
                 return text.cast(kind).to_numpy(zero_copy_only=False)
     return labels(text)
+
+
+def refuse_totals(names: Iterable[str], source: str) -> None:
+    """A spreadsheet's last row of sums would pass for a site or a contig."""
+    totals = [name for name in names if name.lower() in ("total", "sum", "grand total")]
+    if totals:
+        raise ValueError(f"{source} has a row of totals, '{totals[0]}'. Delete it.")
 
 
 def refuse(bad: pa.Array | np.ndarray, values: pa.Array, what: str, fix: str) -> None:

@@ -204,9 +204,9 @@ def test_real_cnv_calls_and_unusable_files(data):
     snps = io.read_genotypes(
         pd.DataFrame({"chrom": "chr27", "pos": [23072164, 23072165], "201094560082_R03C01": 1})
     )
-    assert io.mask_cnvs(snps, data / "penncnv/ARS_PennCNV_WGC.goodcnv.gz").layers[
-        "genotype"
-    ].tolist() == [[1, -1]]
+    assert io.mask_cnvs(
+        snps, data / "penncnv/ARS_PennCNV_WGC.goodcnv.gz", ignore_others=True
+    ).layers["genotype"].tolist() == [[1, -1]]
     bam, vcf = data / "epialleler/capture.bam", data / "epialleler/capture.vcf.gz"
     with pytest.raises(ValueError, match="has no genotypes"):
         io.count_alleles(bam, vcf)

@@ -166,6 +166,7 @@ def test_one_set_of_counts_in_every_format(write, name, suffix):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: "Sample 1\n\n" + text.replace("\t", ",") + "\n\n",
+        lambda text: text.replace("\n", "\t\n"),
         lambda text: text.replace(".", ",").replace("\t", ";").upper(),
     ],
 )

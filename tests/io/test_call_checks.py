@@ -43,6 +43,8 @@ def report(positions):
         (["chr1 9 11 1 3", "chr1 19 21 0 10"], "format='wgbs_tools' or format='biscuit'"),
         (["chr1 10 10 0.5 4"], "is 1-based"),
         (["chr1 0 1000 50 5 5"], "Give calls of single cytosines"),
+        (["chr pos N X", "chr1 9 10 8", "Total 9 10 8"], "row of totals"),
+        (["chr1.9 chr1 9 F 10 NA NA"], "reads but no level"),
         (["chr1 0 + 1 1 CG CGA"], "no 1-based position"),
         ([modkit(10, "m,-,C")], "pileup-hemi"),
         ([modkit(10, "h")], r"first rows have \['h'\]"),

@@ -20,7 +20,7 @@ from skmeth._genome.cytosines import (
 from skmeth.io._calls.options import CODES
 from skmeth.io._calls.recognise import CallFile
 from skmeth.io._text import Batch
-from skmeth.io._values import decimals, labels, refuse, whole_numbers
+from skmeth.io._values import decimals, labels, refuse, refuse_totals, whole_numbers
 
 # Levels are written as whole percents, which some tools truncate, or with two decimals.
 _LEVEL_TOLERANCE = 0.0101
@@ -59,6 +59,7 @@ class Columns:
     def contigs(self) -> pd.Categorical:
         chrom = labels(self.batch[self.form.chrom])
         self._refuse_rows(np.asarray(chrom.isna()), "no contig", "Fill it in, or drop the row")
+        refuse_totals(chrom.categories, self.file.text.path)
         return chrom
 
     def positions(self) -> np.ndarray:
@@ -95,7 +96,7 @@ class Columns:
         outside = (level < 0) | (level > whole)
         refuse(outside, self.batch[form.level], self._where(form.level), "That is not a level")
         self._refuse_rows(total > np.iinfo(np.int32).max, "impossible counts", "Check the format")
-        total = np.where(np.isnan(level), 0, total)
+        self._refuse_rows(np.isnan(level) & (total > 0), "reads but no level", "Fill it in")
         return ReadCounts(np.rint(np.nan_to_num(level) / whole * total).astype(np.int64), total)
 
     def _check_level(self, level: np.ndarray, methylated: np.ndarray, total: np.ndarray) -> None:
@@ -176,8 +177,10 @@ def modification_code(text: str) -> str:
 
 def haplotype_of(track: str) -> int | None:
     """None for the rows of all reads."""
+    if track.lower() in _ALL_READS:
+        return None
     number = track.lower().removeprefix("hap")
-    return None if track.lower() in _ALL_READS else int(number) if number.isdigit() else -1
+    return int(number) if number.isdigit() else -1
 
 
 def _centred_contexts(texts: pd.Categorical, strand: np.ndarray) -> np.ndarray:

@@ -70,7 +70,7 @@ class Format(NamedTuple):
 @cache
 def _pattern(row: str) -> re.Pattern[str]:
     fields = re.sub("[a-z.]", lambda letter: f"(?:{_FIELDS[letter[0]]}\t)", row)
-    return re.compile(fields, re.IGNORECASE)
+    return re.compile(f"{fields}\t*", re.IGNORECASE)  # a spreadsheet may add empty columns
 
 
 # fmt: off
@@ -113,7 +113,7 @@ FORMATS = (
     _BEDMETHYL._replace(name="minimod", row=".iimisii.if", code=3, dot_is_both=True,
                         exact_up_to=10_000, general=True),
     _MINIMOD,
-    _MINIMOD._replace(row=".iisiif.i", insertion=8, last_heading="ins_offset"),
+    _MINIMOD._replace(row=".iisiif.i", insertion=8, last_heading="insoffset"),
     _MINIMOD._replace(row=".iisiif..", haplotype=8, last_heading="haplotype"),
     _MINIMOD._replace(row=".iisiif.i.", insertion=8, haplotype=9, last_heading="haplotype"),
     Format("pb_cpg_tools", ".iifhiii..?", (5,), methylated=6, unmethylated=7, shift=1,
@@ -121,7 +121,7 @@ FORMATS = (
     Format("methbat", ".ii.isfhiii....", (8,), methylated=9, unmethylated=10, shift=1, widths=(1,),
            strand=5, dot_is_both=True, code=3, haplotype=7),
     Format("nanopolish", ".iiiiif.", (4,), methylated=5, level=6, shift=1, merged=True,
-           group=(3, 7), last_heading="group_sequence"),
+           group=(3, 7), last_heading="groupsequence"),
 )
 # fmt: on
 NAMES = tuple(dict.fromkeys(each.name for each in FORMATS))

@@ -70,7 +70,7 @@ def _by_fields(
     path: str, header: list[str], rows: list[list[str]], name: str | None
 ) -> list[Format]:
     """The formats that fit the most rows. A few bad ones are left for the parser to name."""
-    last_heading = header[-1].lower() if header else ""
+    last_heading = next((plain_name(heading) for heading in reversed(header) if heading), "")
     if name is None:
         forms = [form for form in FORMATS if form.last_heading in ("", last_heading)]
     else:

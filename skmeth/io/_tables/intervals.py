@@ -55,7 +55,7 @@ def _bed_columns(file: TextFile) -> dict[str, pa.Array]:
 
 def interval_columns(table: Table) -> pd.DataFrame:
     """A table's intervals. They are as in BED, unless a ``width`` shows them to be R's."""
-    chrom = table.text(table.require("chrom"))
+    chrom = table.contigs()
     start = table.numbers(table.require("start"))
     end = table.numbers(table.require("end"))
     if "width" in table.data and (table.numbers("width") == end - start + 1).all():

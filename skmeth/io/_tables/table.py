@@ -14,7 +14,7 @@ from skmeth._layout.sites import site_frame
 from skmeth.io._files import PathLike
 from skmeth.io._tables.fields import FIELDS, ROW_NAMES, plain_name
 from skmeth.io._text import open_text
-from skmeth.io._values import labels, refuse, whole_numbers
+from skmeth.io._values import labels, refuse, refuse_totals, whole_numbers
 
 Source: TypeAlias = PathLike | pd.DataFrame
 
@@ -83,20 +83,21 @@ class Table:
         read = [whole_numbers(self.data[n], self.where(n), missing_ok=missing_ok) for n in names]
         return np.concatenate(read)
 
+    def contigs(self) -> pd.Categorical:
+        chrom = self.text(self.require("chrom"))
+        refuse_totals(chrom.categories, self.name)
+        return chrom
+
     def sites(self, details: Iterable[str] = ()) -> pd.DataFrame:
         """Each row's site, named by its coordinates where it has them, and further fields."""
         label = self.find("site")
         if self.find("pos") or (self.find("chrom") and not label):
-            chrom = self.text(self.require("chrom"))
-            rows = site_frame(ContigNumbers().number(chrom, self._positions()))
+            rows = site_frame(ContigNumbers().number(self.contigs(), self._positions()))
             if label:
                 rows[keys.ID] = labels(self.data[label])
         else:
             rows = pd.DataFrame(index=pd.Index(np.asarray(self.text(self.require("site")))))
-            if plain_name(rows.index[-1]) in ("total", "sum", "grandtotal"):
-                raise ValueError(
-                    f"{self.name} ends in a row of totals, '{rows.index[-1]}'. Delete it."
-                )
+            refuse_totals(rows.index[-1:], self.name)
         for field in details:
             if name := self.find(field):
                 rows[field] = self.text(name)

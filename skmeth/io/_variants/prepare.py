@@ -56,7 +56,9 @@ def drop_discordant(genotypes: Genotypes, *replicates: Genotypes) -> AnnData:
     discordant = np.zeros(out.shape, bool)
     for replicate in map(read_genotypes, replicates):
         owners = {name: _samples_of(name, out) for name in replicate.obs_names}
-        _check_owners(owners, out, "The replicate", "Select the others with replicate[names]")
+        _check_owners(
+            owners, out, "The replicate", "To leave some out, give read_genotypes(replicate)[names]"
+        )
         at = match_sites(replicate.var, out.var, "the replicate")
         both = "the genotypes and the replicate"
         check_sites_agree(out.var[at >= 0], replicate.var.iloc[at[at >= 0]], both)
@@ -81,8 +83,8 @@ def mask_cnvs(
         column. Those without one apply to all samples, or in a mapping to its key. Copy-neutral
         calls are masked too.
     ignore_others : bool, default=False
-        Pass over names that match no sample, though a sample has no CNV. By default that is taken
-        for a misspelt name.
+        Pass over names that match no sample, as in the calls of a whole cohort. By default such a
+        name is refused, since it may be misspelt.
 
     Returns
     -------
@@ -139,16 +141,12 @@ def _samples_of(name: str, adata: AnnData) -> np.ndarray:
 
 
 def _check_owners(owners: Mapping[str, np.ndarray], adata: AnnData, what: str, fix: str) -> None:
-    """A name that matches no one is another person's, unless one of ours may be meant by it."""
+    """A name that matches no one may be misspelt, and would leave its sample as it was."""
     strangers = [name for name, rows in owners.items() if not rows.any()]
-    unnamed = adata.obs_names[~np.any(list(owners.values()), axis=0)]
-    ours = {name.lower() for name in (*adata.obs_names, *people_of(adata))}
-    twins = [name for name in strangers if name.lower() in ours]
-    if twins or (strangers and len(unnamed)):
+    if strangers:
         raise ValueError(
-            f"{what} names {(twins or strangers)[:3]}, none of which is among the samples, such as "
-            f"{list(unnamed if len(unnamed) else adata.obs_names)[:3]}. Give the same names to "
-            f"both. {fix}."
+            f"{what} names {strangers[:3]}, none of which is among the samples, such as "
+            f"{list(adata.obs_names[:3])}. Give the same names to both. {fix}."
         )
 
 
