@@ -163,22 +163,31 @@ def open_text(path: PathLike) -> TextFile:
                 raise ValueError(f"{path} {advice}.")
         if len(opening) == _PEEK_BYTES:
             opening = opening[: max(opening.rfind(b"\n"), opening.rfind(b"\r"))]
-        text = io.StringIO(opening.decode("utf-8-sig"), newline=None)
-        lines = [line.rstrip("\n") for line in text]
-        content = [line for line in lines if line.strip(' \t,;"') and not is_comment(line)]
+        lines, content = _first_lines(opening.decode("utf-8-sig"))
         if not content:
             raise ValueError(f"{path} is empty. Check the step that wrote it.")
-        content = content[:_PEEK_LINES]
-        separator = _find_separator(content)
+        separator = _find_separator(content[: _PEEK_LINES // 5])
         width = median_high(len(_fields(line, separator)) for line in content)
         start = _table_start(lines, separator, width)
-        rows = (_fields(line, separator) for line in lines[start + 1 :][:_PEEK_LINES])
+        rows = (_fields(line, separator) for line in lines[start + 1 :])
         body = [row for row in rows if _is_data(row, width)]
         first = _fields(lines[start], separator)
         width = median_high(map(len, body or [first]))
         if len(body) == 1:  # which may be the one that is cut short
             width = max(width, len(first))
         return TextFile(path, separator, lines[:start], [first, *body], width)
+
+
+def _first_lines(text: str) -> tuple[list[str], list[str]]:
+    """The opening lines, and those of them that are neither blank nor comments."""
+    lines, content = [], []
+    for line in io.StringIO(text, newline=None):
+        lines.append(line.rstrip("\n"))
+        if lines[-1].strip(' \t,;"') and not is_comment(line):
+            content.append(lines[-1])
+        if len(content) == _PEEK_LINES:
+            break
+    return lines, content
 
 
 def _is_data(row: list[str], width: int) -> bool:

@@ -240,12 +240,17 @@ def _rows_in_memory(spills: list[Path], loci: np.ndarray) -> np.ndarray:
 def _rows(spills: list[Path], loci: np.ndarray) -> np.ndarray:
     """Coverage and methylated reads: 2 x samples x sites."""
     out = np.zeros((2, len(spills), len(loci)), np.int32)
+    ascending = (loci[1:] > loci[:-1]).all()
     for j, spill in enumerate(spills):
         own = _saved(spill, keys.POS)
-        if len(own):
+        if ascending or not len(own):  # a single cell's few sites are then looked up, not all
+            at, found = find_loci(loci, own)
+            rows, columns = np.flatnonzero(found), at[found]
+        else:
             at, found = find_loci(own, loci)
-            out[0, j] = _saved(spill, keys.TOTAL)[at] * found
-            out[1, j] = _saved(spill, keys.MC)[at] * found
+            rows, columns = at[found], np.flatnonzero(found)
+        out[0, j, columns] = _saved(spill, keys.TOTAL)[rows]
+        out[1, j, columns] = _saved(spill, keys.MC)[rows]
     return out
 
 
