@@ -109,15 +109,15 @@ def oracle(site, prior, min_difference, control, log_sd):
     information = np.linalg.det(covariances) ** (-1 / k)
     node = np.abs(information - posterior @ information).argmin()
     scale, phi = information / information[node], PHI[node]
-    if model.proportion:
-        scale /= 1 + 4 * np.average(PHI / (1 + PHI), weights=prior) / (m - p)
-
     top, beta, _ = site.fit(phi)
     deviance = 2 * (top - site.fit(phi, p - k)[0])
+    trials = site.n @ ((1 + phi * site.spread) / (1 + site.n * phi * site.spread))
     if model.binomial:
-        deviance *= 1 - (p - k) / (
-            site.n @ ((1 + phi * site.spread) / (1 + site.n * phi * site.spread))
-        )
+        deviance *= 1 - (p - k) / trials
+    if model.proportion:
+        correlation = np.average(PHI / (1 + PHI), weights=prior)
+        scale /= 1 + 4 * correlation / (m - p)
+        deviance = 1 / (1 / deviance + correlation / trials)
     rates = site.rates(beta)
     far = np.abs(rates - rates[0]).argmax()
     size = abs(rates[far] - rates[0])

@@ -29,7 +29,7 @@ from skmeth._kernels.differential.dispersion import (
     learn_spread,
 )
 from skmeth._kernels.differential.glm import Regression, Trials
-from skmeth._kernels.differential.sites import estimate, spare_samples
+from skmeth._kernels.differential.sites import Estimates, estimate, spare_samples
 from skmeth._kernels.numerics import compiled
 
 _NO_DIFFERENCE = 1e-9  # rounding
@@ -131,11 +131,7 @@ def compare(data: Trials, question: Question, background: Background) -> Compari
     inflation = 1 + _SMALL_SAMPLE * belief.correlation / spare if model.proportion else 1
     precision = information / (information[sites, node] * inflation)[:, None]
 
-    deviance = found.deviance * (1 - data.absorbed)
-    if model.binomial:  # Mantel and Haenszel's n - 1, for each column that is adjusted for
-        n_adjusted = np.count_nonzero(data.trials, axis=1) - spare - model.n_tested
-        deviance *= 1 - n_adjusted / found.trials
-
+    deviance = _corrected_deviance(found, data, model, spare, belief.correlation)
     scale = question.scale
     rates = scale.clip(found.rates)
     pair = Pair(found.first, found.second, rates[sites, found.first], rates[sites, found.second])
@@ -159,6 +155,19 @@ def compare(data: Trials, question: Question, background: Background) -> Compari
         dispersion=np.exp(posterior @ LOG_DISPERSIONS),
         converged=found.converged,
     )
+
+
+def _corrected_deviance(
+    found: Estimates, data: Trials, model: Regression, spare: np.ndarray, correlation: np.ndarray
+) -> np.ndarray:
+    """G of (D9)."""
+    deviance = found.deviance * (1 - data.absorbed)
+    if model.binomial:  # Mantel and Haenszel's n - 1, for each column that is adjusted for
+        n_adjusted = np.count_nonzero(data.trials, axis=1) - spare - model.n_tested
+        deviance *= 1 - n_adjusted / found.trials
+    if model.proportion:  # levels that scatter widely reach 0 and 1 by chance
+        deviance /= 1 + correlation * deviance / found.trials
+    return deviance
 
 
 def _threshold(pair: Pair, deviance: np.ndarray, question: Question, bias: Bias) -> np.ndarray:
