@@ -6,6 +6,7 @@ from skmeth._lazy import lazy_names
 
 if TYPE_CHECKING:
     from skmeth import datasets, design, io, metrics, model_selection, plotting
+    from skmeth._assays.dna_shares import add_dna_shares
     from skmeth._assays.replicates import pool_replicates
     from skmeth._estimators.annotate import annotate
     from skmeth._estimators.asm.screener import ASMScreener
@@ -27,6 +28,7 @@ __all__ = [
     "RRBSQuantifier",
     "SiteFilter",
     "TPEQuantifier",
+    "add_dna_shares",
     "annotate",
     "datasets",
     "design",
@@ -46,6 +48,7 @@ _HOMES = {
     "RRBSQuantifier": "_estimators.bisulfite.levels",
     "SiteFilter": "_estimators.site_filter",
     "TPEQuantifier": "_estimators.tags.levels",
+    "add_dna_shares": "_assays.dna_shares",
     "annotate": "_estimators.annotate",
     "datasets": None,
     "design": None,

@@ -14,6 +14,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 Bounds = Sequence[tuple[float, float]] | np.ndarray
 
+_PLATEAU = 4  # steps; a single short one is common after the curvature has been misjudged
+
 
 def compiled(func: F) -> F:
     """Compile a loop, free of the GIL. Sums may be reordered, but NaN and inf keep their sense."""
@@ -73,12 +75,14 @@ def maximise(
     information: np.ndarray | float = 1.0,
     *,
     tol: float,
+    min_gain: float = 0.0,
     max_iter: int = 500,
 ) -> Maximum:
     """Maximise a log-likelihood, given with its gradient, by L-BFGS.
 
     ``information`` is a guess at the curvature along each parameter. Steps are taken in units
-    of the standard errors that it implies, and stop once the gradient is below ``tol`` in them.
+    of the standard errors that it implies, and stop once the gradient is below ``tol`` in them,
+    or once several steps in a row gain less than ``min_gain`` each.
     """
     scale = np.sqrt(information) * np.ones(len(start))
     limits = np.asarray(bounds, float)
@@ -87,12 +91,20 @@ def maximise(
         value, gradient = objective(scaled / scale)
         return -value, -gradient / scale
 
+    losses: list[float] = []
+
+    def stop_on_a_plateau(intermediate_result: optimize.OptimizeResult) -> None:
+        losses.append(intermediate_result.fun)
+        if len(losses) > _PLATEAU and losses[-1 - _PLATEAU] - losses[-1] < _PLATEAU * min_gain:
+            raise StopIteration
+
     result = optimize.minimize(
         loss,
         np.clip(start, *limits.T) * scale,
         jac=True,
         method="L-BFGS-B",
         bounds=limits * scale[:, None],
+        callback=stop_on_a_plateau if min_gain else None,
         options={"maxiter": max_iter, "gtol": tol, "ftol": 1e-14, "maxcor": 30},
     )
     x = result.x / scale

@@ -30,7 +30,7 @@ class BadCountError(ValueError):
 def checked_block(
     raw: Mapping[str, np.ndarray], labels: Mapping[str, str], samples: pd.Index, columns: Columns
 ) -> dict[str, np.ndarray]:
-    """Return the block as contiguous integers, or raise at its first bad cell."""
+    """Return the block contiguous, with counts as integers, or raise at its first bad cell."""
 
     def refuse(role: str, bad: np.ndarray, problem: str, fix: str) -> None:
         if bad.any():
@@ -49,6 +49,11 @@ def checked_block(
                 role, unknown, "Unknown genotype", "Give copies of ALT (0, 1, 2), or -1 for none"
             )
             block[role] = np.ascontiguousarray(values, np.int8)
+            continue
+        if role in (keys.DNA_SHARE, keys.DNA_SHARE_SD):
+            fix = "Give the share of the DNA that has the ALT allele, from 0 to 1, or NaN"
+            refuse(role, (values < 0) | (values > 1), "Not a share", fix)
+            block[role] = np.ascontiguousarray(values, float)
             continue
         refuse(role, values < 0, "Negative values in data", _RAW)
         if values.dtype.kind == "f":

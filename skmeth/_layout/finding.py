@@ -13,13 +13,14 @@ from skmeth._layout.counts import Counts
 
 _CONTENT = {
     keys.TOTAL: "the reads",
+    keys.DNA_SHARE: "the expected_alt_share (or use a var column, for one person)",
     keys.ALT: "the reads on the ALT allele",
     keys.GENOTYPE: "copies of the ALT allele",
     keys.MC: "the methylated reads",
     keys.CONTROL: "the control's reads (or use a var column, for one shared control)",
     keys.MSPI: "the MspI tags (or use a var column, for one shared control)",
 }
-_MAY_BE_IN_VAR = {keys.CONTROL, keys.MSPI}
+_MAY_BE_IN_VAR = {keys.CONTROL, keys.DNA_SHARE, keys.DNA_SHARE_SD, keys.MSPI}
 
 
 def find_counts(
@@ -66,6 +67,11 @@ def find_counts(
             raise _missing(adata, role, key)
     matrices = {role: storage.by_column(matrix) for role, matrix in matrices.items()}
     return Counts(matrices, labels, adata.obs_names, adata.var_names, n_jobs, frozenset(shared))
+
+
+def has_key(adata: object, key: str) -> bool:
+    """Whether this is a layer or a ``var`` column."""
+    return isinstance(adata, AnnData) and (key in adata.layers or key in adata.var.columns)
 
 
 def _missing(adata: AnnData, role: str, key: str) -> ValueError:

@@ -10,6 +10,8 @@ MC: Final = "mc"
 MSPI: Final = "mspi"
 P_METHYLATED: Final = "p_methylated"
 ALT_SHARE: Final = "alt_share"
+DNA_SHARE: Final = "expected_alt_share"  # or a var column, as is the next
+DNA_SHARE_SD: Final = "expected_alt_share_sd"
 
 # var
 CHROM: Final = "chrom"
@@ -32,6 +34,9 @@ MIXTURE: Final = "mixture"
 
 # The name of X inside a block.
 TOTAL: Final = "total"
+
+# The name, inside a block, of each SNP's bin of the genome.
+BIN: Final = "bin"
 
 # The genotype of a cell that has no call, was not counted, or lies in a CNV.
 MISSING: Final = -1

@@ -1,35 +1,39 @@
 """Screen SNPs for allele-specific methylation."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.special import expit
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from skmeth._assays.libraries import fingerprint, require_reads, survey
-from skmeth._estimators.asm.results import Model, alleles, posterior, sample_shares, screen
+from skmeth._assays.alleles import Libraries, pool_libraries, with_bins
+from skmeth._assays.libraries import LibraryCache
+from skmeth._blocks.threads import in_threads
+from skmeth._estimators.asm import results
+from skmeth._estimators.asm.results import Model, Screen
 from skmeth._estimators.base import MODELS, FdrSelector, ScoreMixin, fitting
 from skmeth._estimators.mixture.estimators import CountMixture, NBMixture
-from skmeth._kernels.asm.empirical import DEPARTURES, Parameters
-from skmeth._kernels.asm.learning import learn, learn_libraries
-from skmeth._kernels.asm.people import find_people, pool_people
+from skmeth._kernels.asm.learning import learn, learn_people
+from skmeth._kernels.asm.likelihood import EmpiricalModel, Mapper
 from skmeth._kernels.asm.published import PublishedModel
-from skmeth._kernels.asm.states import JOINT, N_STATES, Alleles
+from skmeth._kernels.asm.states import N_STATES, Alleles
 from skmeth._kernels.mixture import Mixture
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
-from skmeth._layout.annotations import sample_column
 from skmeth._layout.counts import Counts
-from skmeth._layout.finding import find_counts
+from skmeth._layout.finding import find_counts, has_key
 from skmeth._layout.outputs import add_site_results
+from skmeth._layout.sites import find_coordinates
 from skmeth._parameters import check_between, check_option
-from skmeth._warnings import warn_about_samples
+from skmeth._warnings import report_convergence
 
-_LEARNING_CELLS, _MIN_LEARNING_SNPS, _MAX_LEARNING_SNPS = 300_000, 2_000, 50_000
+# Parameters are learned from about this many cells, and from a number of SNPs in this range.
+_LEARNING_CELLS, _LEARNING_SNPS = 160_000, (2_000, 40_000)
+_PUBLISHED_FRACTION = 0.9
 
 
 class ASMScreener(ScoreMixin, FdrSelector):
@@ -43,23 +47,33 @@ class ASMScreener(ScoreMixin, FdrSelector):
         ``"published"`` is Hu et al. (2013) exactly, whose realised FDR can be several times the
         nominal one. ``"empirical"`` learns what the paper fixes.
     mixture : PoissonMixture or NBMixture, optional
-        The model of read counts; cloned and fitted, unless wrapped in ``FrozenEstimator``.
-        By default that of an earlier Pipeline step, else ``NBMixture()``.
+        The model of read counts, which is fitted as in the paper unless it is wrapped in
+        ``FrozenEstimator``. By default that of an earlier Pipeline step, else ``NBMixture()``.
     allele_fraction : float, optional
         The share of a heterozygote's reads on its one methylated allele (the paper's alpha).
-        By default learned, or 0.9 in the published model.
+        By default a distribution of them is learned; in the published model it is 0.9.
     fdr : float, default=0.05
-        The Bayesian false discovery rate of the calls.
+        The Bayesian false discovery rate of the calls. A new level needs no new fit.
+    expected_alt_share : str, optional
+        A ``var`` column or a layer with the ALT allele's share of the DNA, so that copy number is
+        not called. Its SD is read from the same name with ``_sd`` added, if that exists. A
+        heterozygote whose share is NaN is not tested. By default the layers from
+        :func:`add_dna_shares`; without them, one half, except in long stretches where the reads
+        themselves are unbalanced. Empirical model only.
     dirichlet : three sequences of 2, 4 and 2 weights, optional
         The published model's prior on the states of each genotype (the paper's d, in the order
         of its Table 1). Equal by default.
     person : str, optional
-        An ``obs`` column that is the same for replicate libraries of one person, whose reads
-        are then added up. By default the empirical model finds them by their genotypes.
-    layer, alt_layer, genotype_layer : str
-        Where the reads (None: ``X``), the ALT reads and the genotypes are.
+        An ``obs`` column that is the same for the libraries of one person. By default the
+        empirical model finds them by their genotypes.
+    tissue : str, optional
+        An ``obs`` column of tissues or conditions. Each is screened apart, with a person's
+        libraries added up, and ASM in any is called. By default a person's libraries are added up
+        if their reads agree, which an input's do not. Empirical model only.
+    layer, alt_layer, genotype_layer, chrom_key, pos_key : str
+        Where the reads (None: ``X``), ALT reads, genotypes and, if present, coordinates are.
     random_state : int or None, default=0
-        Seeds the choice of the SNPs (at most 50,000) that are used to learn and to score.
+        Seeds the choice of the SNPs (at most 40,000) that are used to learn and to score.
     n_jobs : int, default=-1
         Threads; -1 uses all cores.
 
@@ -72,14 +86,28 @@ class ASMScreener(ScoreMixin, FdrSelector):
     mixture_ : dict
         ``weights``, ``means`` and ``sizes`` of the count mixture.
     allele_fraction_ : float
+        As given, or the mean of ``strengths_``.
     libraries_ : DataFrame with one row per sample
-        Its ``person`` (-1 for a failed library) and, in the empirical model, that person's mean
-        reads without methylation (``background``) and what methylation adds (``signal``).
+        Its ``person`` (-1 for a failed library). In the empirical model, also the ``tissue`` that
+        it was screened with, and that tissue's ``weight``, which is near 0 for inputs. Then, for
+        it and its replicates together: the mean reads without methylation (``background``), what
+        methylation adds (``signal``), the ``overdispersion`` of alleles, the share of SNPs at which
+        it ``departs`` from other people, and the share of its genome found ``unbalanced``.
     prevalence_ : Series
-        The share of SNPs in each joint state (s0, s1, s2). Empirical model only, as is the next.
+        The share of SNPs in each joint state (s0, s1, s2). Empirical model only, as are the rest,
+        which describe the tissue of the greatest weight.
+    strengths_ : Series
+        The share of ASM at each allele fraction.
     parameters_ : Series
-        Reference bias, overdispersion, allele dose, site enrichment, and the rates at which
-        people differ and genotypes are wrong.
+        Reference bias, overdispersion, allele dose, site enrichment, the rates at which people
+        differ and genotypes are wrong, and the shares of the kinds of SNP that are no joint state.
+    converged_ : bool
+
+    References
+    ----------
+    Hu, Ji, Xu and Ting (2013). Screening for SNPs with allele-specific methylation based on
+    next-generation sequencing data. Statistics in Biosciences 5:179-197.
+    The equations of both models are in :doc:`methods/asm`.
 
     Examples
     --------
@@ -99,11 +127,15 @@ class ASMScreener(ScoreMixin, FdrSelector):
         allele_fraction: float | None = None,
         fdr: float = 0.05,
         *,
+        expected_alt_share: str | None = None,
         dirichlet: Sequence[Sequence[float]] | None = None,
         person: str | None = None,
+        tissue: str | None = None,
         layer: str | None = None,
         alt_layer: str = keys.ALT,
         genotype_layer: str = keys.GENOTYPE,
+        chrom_key: str = keys.CHROM,
+        pos_key: str = keys.POS,
         random_state: int | None = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -111,101 +143,180 @@ class ASMScreener(ScoreMixin, FdrSelector):
         self.mixture = mixture
         self.allele_fraction = allele_fraction
         self.fdr = fdr
+        self.expected_alt_share = expected_alt_share
         self.dirichlet = dirichlet
         self.person = person
+        self.tissue = tissue
         self.layer = layer
         self.alt_layer = alt_layer
         self.genotype_layer = genotype_layer
+        self.chrom_key = chrom_key
+        self.pos_key = pos_key
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: AnnData, y: Any = None) -> Self:
-        """Learn the model and screen the SNPs. ``y`` is ignored."""
+    def fit(self, X: AnnData, y: object = None) -> Self:
+        """Learn the model and screen the SNPs.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_snps)
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         check_option("model", self.model, MODELS)
         check_between("fdr", self.fdr, 0, 1)
         if self.allele_fraction is not None:
             check_between("allele_fraction", self.allele_fraction, 0.5, 1)
         dirichlet = self._dirichlet()
         counts = self._counts(X)
-        size = np.clip(_LEARNING_CELLS // X.n_obs, _MIN_LEARNING_SNPS, _MAX_LEARNING_SNPS)
-        self._chosen = subsample(X.n_vars, size, self.random_state)
-        person, self._cells = self._people(X, counts)
-        mixture, overdispersed = self._fit_mixture(X, counts, person < 0)
+        n_snps = np.clip(_LEARNING_CELLS // X.n_obs, *_LEARNING_SNPS)
+        self._chosen = subsample(X.n_vars, n_snps, self.random_state)
+        libraries = self._libraries(X, counts)
+        mixture, overdispersed = self._fit_mixture(X, counts, libraries.person < 0)
 
-        self.libraries_ = pd.DataFrame({"person": person}, counts.samples)
-        self._model: Model
         if self.model == "published":
-            self.allele_fraction_ = self.allele_fraction or 0.9
-            self._model = PublishedModel(mixture, self.allele_fraction_, dirichlet)
+            self.allele_fraction_ = self.allele_fraction or _PUBLISHED_FRACTION
+            model = PublishedModel(mixture, self.allele_fraction_, dirichlet)
+            screen = Screen.of([model], libraries)
         else:
-            self._model = learn(self._cells, mixture, overdispersed, self.allele_fraction)
-            self._describe(self._model, person)
+            screen = self._learn(libraries, mixture, overdispersed=overdispersed)
+        self._model, self._cells = screen.models[screen.main], libraries.cells[screen.main]
+        self._known = LibraryCache[Model]()
+        for cells, own in zip(libraries.cells, screen.models, strict=True):
+            self._known.remember(cells, own)
         self.mixture_ = mixture._asdict()
-        self._results = self._screen(counts, self._model, person)
+        self.libraries_ = results.library_table(screen, libraries, counts.samples)
+        self._results = results.results_table(counts, screen, libraries, self.fdr)
         self._remember_sites(counts)
         return self
 
-    def fit_predict(self, X: AnnData, y: Any = None) -> pd.Series:
-        """Fit, and return the calls."""
+    def fit_predict(self, X: AnnData, y: object = None) -> pd.Series:
+        """Fit, and return the calls.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_snps)
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        Series of bool
+            By SNP.
+        """
         return self.fit(X).results_["asm"].copy()
 
     def predict(self, X: AnnData) -> pd.Series:
-        """Whether each SNP is called, from the samples of ``X`` together."""
+        """Call SNPs, from the samples of ``X`` together.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_snps)
+            Any samples, on the SNPs of the fit.
+
+        Returns
+        -------
+        Series of bool
+            By SNP.
+        """
         return self._results_for(X)["asm"]
 
     def predict_proba(self, X: AnnData) -> pd.Series:
-        """Each SNP's probability of ASM, from the samples of ``X`` together."""
+        """Give each SNP's probability of ASM, from the samples of ``X`` together.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_snps)
+            Any samples, on the SNPs of the fit.
+
+        Returns
+        -------
+        Series of float
+            By SNP; NaN where only one allele occurs.
+        """
         return self._results_for(X)["p_asm"]
 
-    def score(self, X: AnnData, y: Any = None) -> float:
-        """The mean log-likelihood per cell of ``X``'s samples, given those at fit."""
-        counts = self._fitted_counts(X)
-        cells = alleles(counts.take(self._chosen))
-        cells = pool_people(cells, self._find_people(X, cells, np.zeros(X.n_obs, bool)))
-        both = self._model_for(cells)
-        if isinstance(both, Parameters) and isinstance(self._model, Parameters):
-            both = both._replace(
-                background=np.r_[self._model.background, both.background],
-                signal=np.r_[self._model.signal, both.signal],
-            )
-        together = Alleles(*map(np.vstack, zip(self._cells, cells, strict=True)))
-        gain = posterior(both, together)[0] - posterior(self._model, self._cells)[0]
-        return float(gain / max((cells.genotype >= 0).sum(), 1))
+    def score(self, X: AnnData, y: object = None) -> float:
+        """Say how well the samples at fit predict those of ``X``.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_snps)
+            Other people, on the SNPs of the fit.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            The mean log-likelihood of a cell, given the samples at fit.
+        """
+        alone = self._model.posterior(self._cells).log_likelihood
+        gain = n_cells = 0.0
+        for new in self._libraries(X, self._fitted_counts(X)).cells:
+            model = self._model_for(new)
+            if isinstance(model, EmpiricalModel) and isinstance(self._model, EmpiricalModel):
+                model = model._replace(parameters=self._model.parameters.join(model.parameters))
+            together = Alleles(*map(np.vstack, zip(self._cells, new, strict=True)))
+            gain += model.posterior(together).log_likelihood - alone
+            n_cells += np.count_nonzero(new.genotype >= 0)
+        return float(gain / n_cells)
+
+    def _learn(self, libraries: Libraries, mixture: Mixture, *, overdispersed: bool) -> Screen:
+        fraction, threads = self.allele_fraction, self._threads
+        fits = [
+            learn(cells, mixture, fraction, overdispersed=overdispersed, mapper=threads)
+            for cells in libraries.cells
+        ]
+        screen = Screen.of([fit.model for fit in fits], libraries)
+        problems = dict.fromkeys(problem for fit in fits for problem in fit.problems)
+        self.converged_ = report_convergence("ASMScreener", problems)
+        main = fits[screen.main].model
+        self.prevalence_ = results.prevalence_table(main.parameters)
+        self.parameters_ = results.parameter_table(main.parameters)
+        self.strengths_ = results.strength_table(main)
+        self.allele_fraction_ = float(np.dot(self.strengths_, self.strengths_.index))
+        return screen
 
     def _results_for(self, X: AnnData) -> pd.DataFrame:
         counts = self._fitted_counts(X)
-        person, cells = self._people(X, counts)
-        return self._screen(counts, self._model_for(cells), person)
-
-    def _screen(self, counts: Counts, model: Model, person: np.ndarray) -> pd.DataFrame:
-        rho = expit(model.overdispersions[0]) if isinstance(model, Parameters) else 0.0
-        return screen(counts, model, person, rho, self.fdr)
+        check_between("fdr", self.fdr, 0, 1)
+        libraries = self._libraries(X, counts)
+        screen = Screen.of([self._model_for(cells) for cells in libraries.cells], libraries)
+        return results.results_table(counts, screen, libraries, self.fdr)
 
     def _model_for(self, cells: Alleles) -> Model:
-        if isinstance(self._model, Parameters) and fingerprint(*cells) != fingerprint(*self._cells):
-            return learn_libraries(cells, self._model)
-        return self._model
+        """The fitted model, with these people's own parameters."""
 
-    def _people(self, X: AnnData, counts: Counts) -> tuple[np.ndarray, Alleles]:
-        """Each sample's person, and the people's reads at the SNPs chosen for learning."""
-        found = survey(counts)
-        require_reads(counts, found)
-        warn_about_samples(counts.samples[found.failed()], "no reads, so left out as failed.")
-        cells = alleles(counts.take(self._chosen))
-        person = self._find_people(X, cells, found.failed())
-        return person, pool_people(cells, person)
+        def adapt() -> Model:
+            if isinstance(self._model, PublishedModel):
+                return self._model
+            fit = learn_people(cells, self._model, self._threads)
+            report_convergence("ASMScreener", fit.problems)
+            return fit.model
 
-    def _find_people(self, X: AnnData, cells: Alleles, failed: np.ndarray) -> np.ndarray:
-        if self.person is not None:
-            labels = sample_column(X, self.person, "person").to_numpy()
-        elif self.model == "empirical":
-            labels = find_people(cells.genotype)
-        else:
-            labels = np.arange(X.n_obs)
-        person = np.full(X.n_obs, -1)
-        person[~failed] = pd.factorize(labels[~failed])[0]
-        return person
+        return self._known.recall(cells, adapt)
+
+    @property
+    def _threads(self) -> Mapper:
+        return partial(in_threads, n_jobs=self.n_jobs)
+
+    def _libraries(self, X: AnnData, counts: Counts) -> Libraries:
+        as_published = self.model == "published"
+        return pool_libraries(
+            X,
+            counts,
+            self._chosen,
+            person=self.person,
+            tissue=self.tissue,
+            as_published=as_published,
+        )
 
     def _fit_mixture(self, X: AnnData, counts: Counts, failed: np.ndarray) -> tuple[Mixture, bool]:
         if self.mixture is None and keys.MIXTURE in X.uns:
@@ -241,27 +352,22 @@ class ASMScreener(ScoreMixin, FdrSelector):
             )
         return weights
 
-    def _describe(self, fitted: Parameters, person: np.ndarray) -> None:
-        bias, self.allele_fraction_, error = expit(fitted.shares)
-        states = pd.MultiIndex.from_arrays(JOINT.T, names=["s0", "s1", "s2"])
-        self.prevalence_ = pd.Series(fitted.prior().sum(1), states, name="prevalence")
-        self.parameters_ = pd.Series(
-            {
-                "reference_share": bias,
-                "allelic_overdispersion": expit(fitted.overdispersions[0]),
-                "homozygote_error": error,
-                "allele_dose": np.exp(fitted.dose[0]),
-                "log_enrichment_sd": np.exp(fitted.spread[0]),
-                **dict(zip(["background_size", "signal_size"], np.exp(fitted.sizes), strict=True)),
-                **dict(zip(DEPARTURES, np.exp(fitted.departures), strict=True)),
-            }
-        )
-        for name in ("background", "signal"):
-            self.libraries_[name] = np.r_[np.exp(getattr(fitted, name)), np.nan][person]
-
     def _counts(self, X: AnnData) -> Counts:
         required = {keys.ALT: self.alt_layer, keys.GENOTYPE: self.genotype_layer}
-        return find_counts(X, self.layer, required=required, n_jobs=self.n_jobs)
+        if self.model == "published":
+            if self.expected_alt_share is not None or self.tissue is not None:
+                raise ValueError(
+                    "expected_alt_share and tissue are not in the paper. Use model='empirical'."
+                )
+            return find_counts(X, self.layer, required=required, n_jobs=self.n_jobs)
+        key = self.expected_alt_share or keys.DNA_SHARE
+        if self.expected_alt_share is not None or has_key(X, key):
+            required[keys.DNA_SHARE] = key
+            if has_key(X, f"{key}_sd"):
+                required[keys.DNA_SHARE_SD] = f"{key}_sd"
+        counts = find_counts(X, self.layer, required=required, n_jobs=self.n_jobs)
+        coordinates = find_coordinates(X, self.chrom_key, self.pos_key)
+        return counts if keys.DNA_SHARE in required else with_bins(counts, coordinates)
 
     def _support(self) -> np.ndarray:
         return self.results_["asm"].to_numpy()
@@ -269,6 +375,6 @@ class ASMScreener(ScoreMixin, FdrSelector):
     def _annotate(self, X: AnnData) -> AnnData:
         out = add_site_results(X, self.results_)
         out.layers.update(
-            self._counts(X).fill(sample_shares, {keys.ALT_SHARE: float}, keep_lazy=True)
+            self._counts(X).fill(results.sample_shares, {keys.ALT_SHARE: float}, keep_lazy=True)
         )
         return out

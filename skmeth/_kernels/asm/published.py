@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from skmeth._kernels.asm.states import HET, HOM_ALT, HOM_REF, Alleles
+from skmeth._kernels.asm.states import HET, HOM_ALT, HOM_REF, Alleles, Posterior, asm_probabilities
 from skmeth._kernels.distributions import log_choose
 from skmeth._kernels.mixture import Mixture
 from skmeth._kernels.numerics import distinct
@@ -18,8 +18,8 @@ class PublishedModel(NamedTuple):
     allele_fraction: float
     dirichlet: tuple[np.ndarray, ...]
 
-    def posterior(self, cells: Alleles) -> tuple[float, np.ndarray]:
-        """The log-likelihood, and each SNP's posterior over the 16 joint states.
+    def posterior(self, cells: Alleles) -> Posterior:
+        """The log-likelihood (A1-2), and each SNP's probabilities of ASM, (A3-4).
 
         A homozygote's split between alleles is the same in both its states, and is left out.
         """
@@ -56,5 +56,5 @@ class PublishedModel(NamedTuple):
             weight = np.exp(joint - peak)
             evidence += peak + np.log(weight.sum(0))
             posteriors.append(weight / weight.sum(0))
-        joint = np.einsum("ai,bi,ci->iabc", *posteriors)
-        return evidence.sum(), joint.reshape(len(evidence), -1)
+        joint = np.einsum("ai,bi,ci->iabc", *posteriors).reshape(len(evidence), -1)
+        return Posterior(evidence.sum(), *asm_probabilities(joint, cells.genotype))

@@ -18,33 +18,43 @@ REF_ASM, ALT_ASM = (1, REF_ONLY, 0), (0, ALT_ONLY, 1)
 
 
 class Alleles(NamedTuple):
-    """Samples x SNPs: reads, reads on ALT, and copies of ALT (-1 takes the cell out)."""
+    """Samples x SNPs."""
 
     total: np.ndarray
     alt: np.ndarray
-    genotype: np.ndarray
+    genotype: np.ndarray  # copies of ALT; -1 takes the cell out
+    dna: np.ndarray  # the code of the DNA's own ALT share; 0 is one half
+
+    def take(self, snps: np.ndarray) -> "Alleles":
+        return Alleles(*(part[:, snps] for part in self))
 
 
-def genotypes_present(genotype: np.ndarray) -> np.ndarray:
+class Posterior(NamedTuple):
+    log_likelihood: float
+    p_ref: np.ndarray  # by SNP, the probability of ASM in which REF is the methylated allele
+    p_alt: np.ndarray
+
+
+def _genotypes_present(genotype: np.ndarray) -> np.ndarray:
     """SNPs x 3: whether any sample has each genotype."""
     return np.stack([(genotype == g).any(0) for g in (HOM_REF, HET, HOM_ALT)], axis=1)
 
 
-def matches(states: np.ndarray, pattern: tuple[int, ...], present: np.ndarray) -> np.ndarray:
+def _matches(states: np.ndarray, pattern: tuple[int, ...], present: np.ndarray) -> np.ndarray:
     """Whether joint states agree with a pattern on the genotypes present (section 2.4)."""
     return ((states == pattern) | ~present).all(-1)
 
 
 def asm_probabilities(joint: np.ndarray, genotype: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Equation 9: P(REF-allele ASM) and P(ALT-allele ASM), from SNPs x 16 state posteriors.
+    """(A4): P(REF-allele ASM) and P(ALT-allele ASM), from SNPs x 16 state posteriors.
 
     A SNP that shows only one allele cannot be tested, and gets NaN.
     """
     cases = np.array(list(product([False, True], repeat=3)))
     testable = cases[:, HET] | (cases[:, HOM_REF] & cases[:, HOM_ALT])
-    case = genotypes_present(genotype) @ np.array([4, 2, 1])
+    case = _genotypes_present(genotype) @ np.array([4, 2, 1])
     p_ref, p_alt = (
-        np.einsum("ij,ij->i", joint, matches(JOINT, pattern, cases[:, None])[case])
+        np.einsum("ij,ij->i", joint, _matches(JOINT, pattern, cases[:, None])[case])
         for pattern in (REF_ASM, ALT_ASM)
     )
     return np.where(testable[case], p_ref, np.nan), np.where(testable[case], p_alt, np.nan)

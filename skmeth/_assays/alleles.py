@@ -1,0 +1,128 @@
+"""Reads on the two alleles of SNPs, as the models of ASM see them."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from skmeth._assays.libraries import require_reads, survey
+from skmeth._blocks.tasks import Block
+from skmeth._genome.coordinates import Coordinates
+from skmeth._kernels.asm import copy_number, dna
+from skmeth._kernels.asm.people import find_people, pool_people
+from skmeth._kernels.asm.states import HET, Alleles
+from skmeth._kernels.asm.tissues import find_tissues
+from skmeth._layout import keys
+from skmeth._layout.annotations import sample_column
+from skmeth._layout.counts import Counts
+from skmeth._warnings import warn_about_samples
+
+
+class Tissue(NamedTuple):
+    """Libraries that are screened together, and all that turns their reads into people's."""
+
+    person: np.ndarray  # by library; -1 for one that is not of this tissue
+    tilts: np.ndarray | None = None  # people x bins of the genome: the DNA share, as a code
+
+    def cells(self, block: Block) -> Alleles:
+        """People x SNPs."""
+        cells = pool_people(_alleles(block), self.person)
+        if self.tilts is None:
+            return cells
+        return cells._replace(dna=self.tilts[:, block[keys.BIN][0]])
+
+
+class Libraries(NamedTuple):
+    person: np.ndarray  # -1 for a failed library
+    tissues: list[Tissue]
+    cells: list[Alleles]  # each tissue's, at the SNPs that were asked for
+
+
+def with_bins(counts: Counts, coordinates: Coordinates | None) -> Counts:
+    """Add each SNP's bin of the genome, so that gains and losses can be found from the reads."""
+    if coordinates is None:
+        return counts
+    bins = pd.factorize(coordinates.loci // copy_number.BIN_BASES, sort=True)[0]
+    return replace(
+        counts,
+        matrices={**counts.matrices, keys.BIN: bins[np.newaxis]},
+        shared=counts.shared | {keys.BIN},
+    )
+
+
+def _alleles(block: Block) -> Alleles:
+    """A heterozygote whose DNA share is NaN cannot be judged, and is taken out."""
+    total, genotype = block[keys.TOTAL], block[keys.GENOTYPE]
+    code = np.zeros(1, np.int16)
+    if keys.DNA_SHARE in block:
+        share, sd = block[keys.DNA_SHARE], block.get(keys.DNA_SHARE_SD, np.zeros(1))
+        unknown = np.isnan(share + sd)
+        genotype = np.where(unknown & (genotype == HET), np.int8(keys.MISSING), genotype)
+        code = dna.encode(np.where(unknown, 0.5, share), np.where(unknown, 0, sd))
+    return Alleles(total, block[keys.ALT], genotype, np.broadcast_to(code, total.shape))
+
+
+def pool_libraries(
+    X: AnnData,
+    counts: Counts,
+    snps: np.ndarray,
+    *,
+    person: str | None,
+    tissue: str | None,
+    as_published: bool,
+) -> Libraries:
+    """Leave out failed libraries, and sort the others into people and tissues.
+
+    That goes by the ``obs`` columns, else by the reads at ``snps``. For the paper's model, a
+    library is a person unless a column says otherwise, and all are one tissue.
+    """
+    found = survey(counts)
+    require_reads(counts, found)
+    warn_about_samples(counts.samples[found.failed()], "no reads, so left out as failed.")
+    alive = ~found.failed() & (found.n_counted > 0)
+    block = counts.take(snps)
+    cells = _alleles(block)
+    if not (cells.genotype >= 0).any():
+        raise ValueError("No SNP has both a genotype and an expected_alt_share. Check for NaN.")
+
+    if person is not None:
+        owner = _numbered(sample_column(X, person, "person").to_numpy(), alive)
+    elif as_published:
+        owner = _numbered(np.arange(X.n_obs), alive)
+    else:
+        owner = _numbered(find_people(block[keys.GENOTYPE]), alive)
+    if tissue is not None:
+        source = _numbered(sample_column(X, tissue, "tissue").to_numpy(), alive)
+    elif as_published:
+        source = _numbered(np.zeros(X.n_obs), alive)
+    else:
+        source = find_tissues(cells, owner)
+    tissues = [Tissue(np.where(source == each, owner, -1)) for each in range(source.max() + 1)]
+    if keys.BIN in counts.matrices:
+        tissues = _with_tilts(counts, tissues)
+    return Libraries(owner, tissues, [each.cells(block) for each in tissues])
+
+
+def _numbered(labels: np.ndarray, alive: np.ndarray) -> np.ndarray:
+    number = np.full(len(labels), -1)
+    number[alive] = pd.factorize(labels[alive])[0]
+    return number
+
+
+def _with_tilts(counts: Counts, tissues: list[Tissue]) -> list[Tissue]:
+    n_people = [len(np.unique(each.person[each.person >= 0])) for each in tissues]
+    n_bins = counts.matrices[keys.BIN].max() + 1
+    tally = np.zeros((len(copy_number.TILTS), sum(n_people), n_bins), np.float32)
+    for bins, part in counts.map(partial(_tally_block, tissues)):
+        tally[..., bins] += part
+    tilts = np.split(copy_number.tilt_codes(tally), np.cumsum(n_people)[:-1])
+    return [each._replace(tilts=own) for each, own in zip(tissues, tilts, strict=True)]
+
+
+def _tally_block(tissues: list[Tissue], block: Block) -> tuple[np.ndarray, np.ndarray]:
+    number, bins = pd.factorize(block[keys.BIN][0])
+    parts = [copy_number.tally_bins(each.cells(block), number, len(bins)) for each in tissues]
+    return bins, np.concatenate(parts, axis=1)
