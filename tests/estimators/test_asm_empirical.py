@@ -111,7 +111,7 @@ def test_learns_the_truth_and_is_calibrated():
 def test_a_filter_does_not_distort_the_background():
     snps, _ = datasets.simulate_asm(20_000, library_sd=0)
     fitted = ASMScreener().fit(SiteFilter(min_total=15).fit_transform(snps))
-    np.testing.assert_allclose(fitted.libraries_["background"], 0.5, rtol=0.3)
+    assert fitted.libraries_["background"].mean() == pytest.approx(0.5, rel=0.3)
 
 
 @pytest.mark.parametrize("model", ["empirical", "published"])

@@ -96,7 +96,7 @@ class Likelihood:
         return self._keys.copies @ evidence - self._log_scale, posterior[self._pattern]
 
     def gradient(self, at: Parameters, mapper: Mapper = map) -> tuple[float, Parameters]:
-        """The log-likelihood and its gradient."""
+        """The log-likelihood (A10) and its gradient."""
         depths, splits = self._depths.modelled(at), self._splits.modelled(at)
         terms = self._terms(at, depths, splits)
 
