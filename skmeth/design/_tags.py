@@ -126,5 +126,5 @@ def _tag_settings(pilot: BayesMethylSeq | None) -> dict[str, Any]:
         "depth_sd": np.log((square / mean**2).median()) ** 0.5,
         "discordance": pilot.discordance_.median(),
         "size_factors": pilot.size_factors_.median(),
-        "sites_per_region": int(np.median(np.diff(pilot._design.offsets))),
+        "sites_per_region": pilot.sites_per_region_,
     }

@@ -1,12 +1,17 @@
 from itertools import combinations
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
+from sweeps import tags as sweep
 
 import skmeth
 from skmeth import BayesMethylSeq, BinaryQuantifier, TPEQuantifier, datasets, io, metrics
+from skmeth._assays.libraries import survey
+from skmeth._kernels.tags import weights
 
 
 def summary(quantifier, tags):
@@ -32,7 +37,7 @@ def test_tpe_and_brunners_call_by_hand(counts):
     assert TPEQuantifier("site").fit_transform(tags).loc["sample0", "site0"] == pytest.approx(0.6)
     assert TPEQuantifier(size_factor="total").fit(tags).size_factors_.tolist() == [41 / 40, 9 / 40]
     assert TPEQuantifier(anchors=["site2"]).fit(tags).size_factors_.tolist() == [6, 0.2]
-    binary = BinaryQuantifier().fit(tags)
+    binary = BinaryQuantifier(model="published").fit(tags)
     assert binary.transform(tags).to_numpy().tolist() == [[0, 0], [1, 0]]
     assert binary.decision_function(tags).to_numpy().tolist() == [[-2, -14], [0.5, -0.5]]
 
@@ -70,10 +75,10 @@ def test_the_quadrature_holds_at_extremes(counts, x, y):
 def test_the_score_is_a_probability_of_the_hpaii_tags(counts, model):
     tags = counts([[3, 5]], var={"mspi": [6, 9], "region": ["a", None]})
     fitted = BayesMethylSeq(model, size_factor=0.5).fit(tags)
-    key, library = next(iter(fitted._known.items()))
-    fitted._libraries = lambda *_: ([key], [library])  # hold the parameters still
+    same = fitted._libraries(tags, found := fitted._counts(tags), survey(found))
+    fitted._libraries = lambda *_: same  # hold the parameters still
     scores = [fitted.score(counts([[y, 5]], var={"mspi": [6, 9]})) for y in range(80)]
-    assert np.exp(scores).sum() == pytest.approx(1, abs=0.02 if model == "empirical" else 1e-3)
+    assert np.exp(scores).sum() == pytest.approx(1, abs=0.005 if model == "empirical" else 1e-3)
 
 
 @pytest.mark.parametrize(
@@ -109,6 +114,132 @@ def test_size_factors_are_anchored_on_unmethylated_regions(depth, discordance, r
     np.testing.assert_allclose(TPEQuantifier().fit(tags).size_factors_, true, rtol=rtol)
 
 
+@pytest.mark.parametrize(
+    ("genome", "settings"),
+    [
+        ("hardly methylated", {}),
+        ("flat", {}),
+        ("10% unmethylated", {"discordance": 0.2}),
+        ("3% unmethylated", {"depth": 1000}),
+        ("bimodal", {"n_regions": 300}),
+    ],
+)
+def test_size_factors_are_as_good_as_they_say(genome, settings):
+    found = sweep.compare(*sweep.simulate(genome, **settings), size_factor="anchored")
+    assert not found["libraries refused"]
+    assert 0.03 <= found["their log SD"] < 0.1
+    assert abs(found["log error of size factors"]) < 2 * found["their log SD"]
+    assert found["covered"] > 0.92
+
+
+def test_incomplete_digestion_and_repeats_do_not_move_levels():
+    tags, truth = sweep.simulate("10% unmethylated", depth=60)
+    rng = np.random.default_rng(0)
+    repeat = (tags.var["region"].cat.codes % 100 == 0).to_numpy()
+    tags.X = rng.binomial(tags.X, 0.7) * np.where(repeat, 20, 1)
+    fitted = BayesMethylSeq(size_factor="anchored").fit(tags)
+    np.testing.assert_allclose(fitted.size_factors_, 0.7 * 0.7, rtol=0.08)
+    assert abs((fitted.transform(tags) - truth).median(axis=None)) < 0.02
+
+
+@pytest.mark.parametrize("quantifier", [TPEQuantifier, BayesMethylSeq])
+def test_size_factors_that_counts_do_not_fix_are_refused(quantifier):
+    rng = np.random.default_rng(0)
+    levels = np.vstack([sweep.methylated_but(share)(rng, 2000) for share in (0.4, 0.4, 0)])
+    tags, _ = sweep.simulate(n_regions=2000, n_samples=3, levels=levels)
+    with pytest.raises(ValueError, match=r"do not fix .* 'sample2'.* anchors=.*'total'"):
+        quantifier(size_factor="anchored").fit(tags[[2]])
+    with pytest.warns(UserWarning, match="^'sample2': no size factor, so NaN. Too few"):
+        found = quantifier(size_factor="anchored").fit_transform(tags)
+    assert found.isna().all(axis=1).tolist() == [False, False, True]
+    assert quantifier().fit_transform(tags).notna().all(axis=None)
+
+
+@pytest.mark.parametrize("model", ["published", "empirical"])
+def test_intervals_carry_the_uncertainty_of_anchors(model):
+    tags, _ = sweep.simulate(n_regions=200, depth=300, levels=np.r_[0, np.full(199, 0.5)])
+    tags.var["spike"] = tags.var["region"] == "region0"
+    anchored = BayesMethylSeq(model, anchors="spike").fit(tags)
+    exact = BayesMethylSeq(model, size_factor=anchored.size_factors_)
+    (level, std, low, high), known = summary(anchored, tags), summary(exact, tags)
+    assert (exact.size_factor_log_sd_ == 0).all()
+    np.testing.assert_allclose(level, known[0])
+    added = (1 - level) * anchored.size_factor_log_sd_.to_numpy()[:, None]
+    np.testing.assert_allclose(std, np.hypot(known[1], added), rtol=0.02)
+    assert (low < known[2]).all()
+    assert (high > known[3]).all()
+
+
+@pytest.mark.parametrize("genome", ["bimodal", "10% unmethylated"])
+def test_the_proportion_is_never_much_better_and_more_reads_help(genome):
+    found = pd.DataFrame(
+        sweep.compare(*sweep.simulate(genome, 1000, 1, depth)) for depth in (0.5, 30, 10_000)
+    )
+    assert (found["BayesMethylSeq"] < 1.1 * found["TPE"]).all()
+    assert found["BayesMethylSeq"].is_monotonic_decreasing
+    assert found["covered"].between(0.9, 0.99).all()
+
+
+def test_regions_without_control_tags_do_not_bias_the_others():
+    tags, truth = sweep.simulate(n_regions=5000, n_samples=1, depth=0.5)
+    level = BayesMethylSeq().fit_transform(tags)
+    assert abs((level - truth).mean(axis=None)) < 0.04
+
+
+@pytest.mark.parametrize("quantifier", [TPEQuantifier(), BayesMethylSeq(), BinaryQuantifier()])
+def test_reversing_the_samples_moves_no_level(quantifier):
+    tags, _ = sweep.simulate(n_regions=400, n_samples=3, size_factors=[0.3, 1, 2])
+    del tags.obs["size_factor"]
+    forwards, backwards = (quantifier.fit_transform(each) for each in (tags, tags[::-1]))
+    np.testing.assert_allclose(forwards, backwards[::-1], atol=1e-9)
+
+
+def test_a_fit_on_a_bound_or_cut_short_says_so(monkeypatch):
+    tags, _ = sweep.simulate(n_regions=500, n_samples=1)
+    assert BayesMethylSeq().fit(tags).converged_
+    with pytest.warns(ConvergenceWarning, match="discordance of 'sample0' is at its bound"):
+        assert not BayesMethylSeq().fit(sweep.simulate(discordance=2.5)[0]).converged_
+    monkeypatch.setattr(weights, "_MAX_NEWTON_STEPS", 3)
+    with pytest.warns(ConvergenceWarning, match="'sample0' stopped early"):
+        assert not TPEQuantifier(size_factor="anchored").fit(tags).converged_
+
+
+def test_a_refit_leaves_nothing_of_the_other_model():
+    tags, _ = sweep.simulate(n_regions=100)
+    for quantifier, name in ((BayesMethylSeq(), "prior_"), (BinaryQuantifier(), "depths_")):
+        assert hasattr(quantifier.fit(tags), name)
+        assert not hasattr(quantifier.set_params(model="published").fit(tags), name)
+
+
+def test_calls_do_not_follow_library_size():
+    levels = datasets.simulate_methylseq(3000, 1)[1].to_numpy()
+    tags, truth = sweep.simulate(n_samples=3, depth=5, levels=levels, size_factors=[0.5, 3, 1000])
+    scaled = BinaryQuantifier().fit_transform(tags)
+    raw = BinaryQuantifier(None, 1, model="published").fit_transform(tags)
+    assert np.ptp(scaled.mean(axis=1)) < 0.06 < 0.5 < np.ptp(raw.mean(axis=1))
+    assert scaled.iloc[0].equals(raw.iloc[0])
+    deep = BinaryQuantifier().fit_transform(tags[[2]])
+    assert np.mean(deep == (truth[deep.columns].iloc[[2]] > 0.6)) > 0.85
+
+
+def test_a_library_too_shallow_to_call_does_not_blunt_the_others():
+    tags, _ = sweep.simulate(n_regions=1000, n_samples=3, size_factors=[1, 1, 0.01])
+    with pytest.warns(UserWarning, match="^'sample2': too shallow"):
+        calls = BinaryQuantifier().fit_transform(tags)
+    assert calls[:2].equals(BinaryQuantifier().fit_transform(tags[:2]))
+    assert not (calls.iloc[2] == 1).any()
+
+
+def test_calls_in_rats_do_not_follow_library_size(data):
+    table = pd.read_csv(data / "msgbs-rat/counts.tsv.gz", sep="\t").filter(like="_")
+    tags = anndata.AnnData(table.to_numpy().T)
+    scaled, raw = (
+        BinaryQuantifier(model=model).fit_transform(tags).mean(axis=1)
+        for model in ("empirical", "published")
+    )
+    assert np.ptp(scaled) < np.ptp(raw) / 5
+
+
 def test_a_knockout_and_a_tumour_keep_their_levels():
     rng = np.random.default_rng(0)
     levels = datasets.simulate_methylseq(2000, 8)[1].to_numpy(copy=True)
@@ -142,7 +273,11 @@ def test_censored_counts_do_not_make_levels_follow_depth():
     assert abs(bias(fitted)) < 0.03
     assert fitted.detection_limit_ == 10
     assert 0.92 < coverage(fitted, tags, truth) < 0.98
-    for other in (TPEQuantifier(), BayesMethylSeq("published"), BinaryQuantifier()):
+    for other in (
+        TPEQuantifier(),
+        BayesMethylSeq("published"),
+        BinaryQuantifier(model="published"),
+    ):
         unknown = other.fit_transform(tags).isna().to_numpy()
         np.testing.assert_array_equal(unknown[shallow], tags.X[shallow] == 0)
 

@@ -1,15 +1,7 @@
-"""Wu et al.'s prior on a site's depth, with its r and p integrated out.
+"""Wu et al.'s prior on a site's depth (T4), with its r and p integrated out (T5).
 
-    depth ~ Gamma(shape r, rate p / (1 - p)),  p ~ Uniform(0, 1),  r ~ Exponential(mean 100)
-
-The paper calls its priors non-informative and no more, so the one on r is a choice made here.
-As p is uniform, log depth is the log of a Gamma(r, 1) variable plus logistic noise. Then
-
-    E[depth**n exp(-rate depth)] = Gamma(n) rate**-n exp(h(n, log n - log rate)),
-
-where exp(h) is the density of log depth, averaged over the spread of log Gamma(n). For n = 0
-it is the distribution function instead, with 1 in the place of n. h is smooth and of modest
-size, so a small table of it serves any count without underflow.
+The function h of (T5) is smooth and of modest size, so a small table of it serves any count
+without underflow.
 """
 
 from functools import cache
@@ -20,25 +12,27 @@ from scipy import special
 from skmeth._kernels.numerics import compiled
 
 _MEAN_SHAPE = 100
-_STEP = 0.05
-_FIRST, _LAST = -20.0, 40.0  # the range of log n - log rate
+_LOG_STEP = 0.05
+_FIRST_LOG, _LAST_LOG = -20.0, 40.0  # the range of log n - log rate
 _MAX_ROW = 128  # beyond this count, the averaging no longer changes h
 
 
 def _grid(low: float, high: float) -> np.ndarray:
-    return np.arange(round(low / _STEP), round(high / _STEP) + 1) * _STEP
+    return np.arange(round(low / _LOG_STEP), round(high / _LOG_STEP) + 1) * _LOG_STEP
 
 
 @cache
 def depth_table() -> np.ndarray:
-    """h, by count and by log n - log rate."""
+    """h of (T5): counts x values of log n - log rate."""
     shape = np.exp(np.arange(-12, 8, 0.02))
     log_weight = np.log(0.02 * shape / _MEAN_SHAPE) - shape / _MEAN_SHAPE - special.gammaln(shape)
     log_unit = _grid(-60, 8)[:, None]
-    mass = _STEP * np.exp(np.maximum(log_weight + shape * log_unit - np.exp(log_unit), -600)).sum(1)
+    mass = _LOG_STEP * np.exp(
+        np.maximum(log_weight + shape * log_unit - np.exp(log_unit), -600)
+    ).sum(1)
 
     spread = _grid(-16, 3)
-    noise = _grid(_FIRST + spread[0] - 8, _LAST + spread[-1] + 60)
+    noise = _grid(_FIRST_LOG + spread[0] - 8, _LAST_LOG + spread[-1] + 60)
     density = np.convolve(special.expit(noise) * special.expit(-noise), mass, "valid")
     # The mass that is off the grid lies at depths as good as zero.
     distribution = np.convolve(special.expit(noise), mass, "valid") + 1 - mass.sum()
@@ -52,9 +46,9 @@ def depth_table() -> np.ndarray:
 
 @compiled
 def add_smooth_term(table: np.ndarray, n: int, log_rate: np.ndarray, out: np.ndarray) -> None:
-    """Add h(n, log n - log rate) at each rate."""
+    """Add h of (T5) to ``out`` (rates), at each rate."""
     row, log_n = table[min(n, _MAX_ROW)], np.log(max(n, 1))
     for i in range(len(log_rate)):
-        at = min(max((log_n - log_rate[i] - _FIRST) / _STEP, 0.0), len(row) - 1.001)
+        at = min(max((log_n - log_rate[i] - _FIRST_LOG) / _LOG_STEP, 0.0), len(row) - 1.001)
         left = int(at)
         out[i] += row[left] + (at - left) * (row[left + 1] - row[left])

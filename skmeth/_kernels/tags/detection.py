@@ -4,13 +4,14 @@ import numpy as np
 
 MAX_DETECTION_LIMIT = 1000
 
-# A level is left open when the tags that zeros may hide could move it by more than this.
-_TOLERANCE = 0.1
-_MIN_EVIDENCE, _STRAYS = 10, 0.002
+_OPEN_RANGE = 0.1  # a level is left open when hidden tags could move it by more than this
+_STRAYS = 0.002  # the share of counts that may lie under a limit
+_MIN_CLIFF = 10  # counts on top of the cliff
+_CLIFF_HEIGHT = 30  # times as many as at its foot
 
 
 def find_detection_limit(counts: np.ndarray) -> int:
-    """The count at which the histogram falls off a cliff, a few strays aside; else 1 (no limit).
+    """Where the histogram of counts (any shape) falls off a cliff (T22); else 1, for no limit.
 
     Deep libraries also lack small counts, but their histogram tapers towards its lower end.
     """
@@ -20,14 +21,15 @@ def find_detection_limit(counts: np.ndarray) -> int:
     limit = int(np.quantile(positive, _STRAYS, method="lower"))
     edges = limit + max(limit // 3, 1) * np.arange(-1, 4) - 0.5
     below, first, *rest = np.histogram(positive, edges)[0]
-    cliff = first >= max(_MIN_EVIDENCE, max(rest) / 2, 30 * below)
+    cliff = first >= max(_MIN_CLIFF, max(rest) / 2, _CLIFF_HEIGHT * below)
     return limit if cliff and limit <= MAX_DETECTION_LIMIT else 1
 
 
 def hidden_tags(hpaii: np.ndarray, limit: int) -> np.ndarray:
-    """The most tags that each count may hide."""
+    """The most tags that each count (any shape) may hide (T23)."""
     return (hpaii == 0) * (limit - 1)
 
 
 def leaves_level_open(hidden: np.ndarray, mspi: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    return hidden > _TOLERANCE * factor * mspi
+    """Whether regions' hidden tags matter (T23); the shapes broadcast."""
+    return hidden > _OPEN_RANGE * factor * mspi

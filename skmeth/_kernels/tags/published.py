@@ -1,7 +1,4 @@
-"""Wu et al.'s estimators. For site i of a region, in a library of relative depth c::
-
-MspI x_i ~ Poisson(depth_i)        HpaII y_i ~ Poisson(c depth_i (1 - level))
-"""
+"""Wu et al.'s estimators, for their model (T1)."""
 
 from math import lgamma
 
@@ -15,7 +12,7 @@ from skmeth._kernels.tags.depth_prior import add_smooth_term
 
 
 def truncated_proportion(hpaii: np.ndarray, mspi: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    """Section 2.3, with the size factor of section 2.5, from a region's summed tags."""
+    """(T2), from regions' summed tags and size factors, whose shapes broadcast."""
     return np.maximum(1 - ratio(hpaii, factor * mspi), 0)
 
 
@@ -28,29 +25,32 @@ def hierarchical_posterior(
     table: np.ndarray,
     probability: float,
 ) -> np.ndarray:
-    """Section 2.4 for one library: regions x FIELDS, under a uniform prior on the level.
+    """Regions x FIELDS of (T6), from one library's tags (sites); ``table`` is ``depth_table()``.
 
-    With the depths integrated out (``table`` is ``depth_table()``), a site contributes
-    (1 - level)**y E[depth**(x + y) exp(-rate depth)], where rate = 1 + c (1 - level).
     The log-likelihood reported is that of the HpaII tags given the MspI tags.
     """
     out = np.full((len(offsets) - 1, len(FIELDS)), np.nan)
-    level, log_rate = np.empty(N_NODES), np.empty(N_NODES)
-    log_likelihood, mass = np.empty(N_NODES), np.empty(N_NODES)
-    unit_rate, control = np.zeros(1), np.empty(1)
+    level = np.empty(N_NODES)
+    log_rate = np.empty(N_NODES)
+    log_likelihood = np.empty(N_NODES)
+    mass = np.empty(N_NODES)
+    unit_rate = np.zeros(1)
+    control = np.empty(1)  # the smooth terms of the MspI tags alone
     for region in range(len(out)):
         sites = range(offsets[region], offsets[region + 1])
         x = y = 0
         constant = control[0] = 0.0
         for i in sites:
-            x, y = x + mspi[i], y + hpaii[i]
+            x += mspi[i]
+            y += hpaii[i]
             constant += lgamma(max(mspi[i] + hpaii[i], 1)) - lgamma(max(mspi[i], 1))
             constant -= lgamma(hpaii[i] + 1)
             add_smooth_term(table, mspi[i], unit_rate, control)
         if x == 0:
             continue
 
-        low, high, tight = 0.0, 1.0, False
+        low, high = 0.0, 1.0
+        tight = False
         while not tight:
             posterior.place_nodes(low, high, level)
             for q in range(N_NODES):
