@@ -73,12 +73,11 @@ def write_digest(folder: Path, genome: str) -> None:
 def write_bisulfite(folder: Path) -> None:
     cpgs, _ = datasets.simulate_groups(n_sites=2000, n_samples=(3, 3), depth=30)
     for name, total, mc in zip(cpgs.obs_names, cpgs.X, cpgs.layers["mc"], strict=True):
-        rows = cpgs.var.assign(
+        rows = cpgs.var[["chrom", "pos"]].assign(
             end=cpgs.var["pos"], percent=100 * mc / np.maximum(total, 1), mc=mc, rest=total - mc
         )
-        rows[total > 0].to_csv(
-            folder / f"{name}.bismark.cov.gz", sep="\t", header=False, index=False
-        )
+        path = folder / f"{name}.bismark.cov.gz"
+        rows[total > 0].to_csv(path, sep="\t", header=False, index=False)
     pd.DataFrame(cpgs.obs).to_csv(folder / "samples.csv", index_label="sample")
 
 

@@ -46,6 +46,11 @@ def context_codes(texts: pd.Categorical) -> np.ndarray:
     return np.array([*map(context_code, texts.categories), OTHER], np.int8)[texts.codes]
 
 
+def in_contexts(codes: np.ndarray, wanted: list[int]) -> np.ndarray:
+    """Whether each cytosine is of a wanted context, or is not said to be of any."""
+    return np.any([codes == each for each in (*wanted, UNSTATED)], axis=0)
+
+
 def from_reference(window: np.ndarray) -> Cytosines:
     """From places x 5 forward-strand bases, centred on each place."""
     plus, minus = window[:, 2] == b"C", window[:, 2] == b"G"

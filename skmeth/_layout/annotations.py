@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,13 @@ from skmeth._layout.spellings import (
     storable_name,
 )
 
+if TYPE_CHECKING:
+    from anndata.experimental.backed import Dataset2D
 
-def frame(table: Any, *, copy: bool = False) -> pd.DataFrame:
+Annotations: TypeAlias = "pd.DataFrame | Dataset2D"  # the second is a lazy obs or var
+
+
+def frame(table: Annotations, *, copy: bool = False) -> pd.DataFrame:
     """``obs`` or ``var`` as a DataFrame. One that had to be read is a copy in any case."""
     if isinstance(table, pd.DataFrame):
         return table.copy() if copy else table
@@ -26,7 +31,7 @@ def frame(table: Any, *, copy: bool = False) -> pd.DataFrame:
     return pd.DataFrame(columns, index=table.index.rename(None), copy=False)
 
 
-def column(table: Any, key: str) -> pd.Series:
+def column(table: Annotations, key: str) -> pd.Series:
     """One column, indexed by position."""
     if isinstance(table, pd.DataFrame):
         return pd.Series(table[key].array, copy=False)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
 
 import anndata
 import numpy as np
@@ -15,7 +14,7 @@ from skmeth._layout.annotations import frame
 from skmeth._layout.spellings import storable_name
 
 
-def new_anndata(X: Matrix, obs: pd.DataFrame, var: pd.DataFrame, **slots: Any) -> AnnData:
+def new_anndata(X: Matrix, obs: pd.DataFrame, var: pd.DataFrame, **slots: object) -> AnnData:
     """An AnnData whose names are known to be fine: hashing a genome's worth takes a gigabyte."""
     with anndata.settings.override(check_uniqueness=False):
         return AnnData(X, obs=obs, var=var, **slots)
@@ -56,7 +55,7 @@ def with_new_columns(
     return new_anndata(X, var=var, layers=layers, **_sample_slots(adata))
 
 
-def _sample_slots(adata: AnnData) -> dict[str, Any]:
+def _sample_slots(adata: AnnData) -> dict[str, Matrix]:
     return {
         "obs": frame(adata.obs, copy=True),
         "obsm": {key: value.copy() for key, value in adata.obsm.items()},

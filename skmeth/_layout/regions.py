@@ -60,11 +60,12 @@ class Regions:
             return [Task(t.columns, t.width, each[: t.width + 1]) for t in counts.tasks()]
         edges = np.searchsorted(offsets, np.arange(0, offsets[-1], counts.block_width))
         tasks = []
-        for a, b in pairwise(np.unique([*edges, len(self)])):
-            sites = members[offsets[a] : offsets[b]]
+        for first, last in pairwise(np.unique([*edges, len(self)])):
+            own_offsets = offsets[first : last + 1]
+            sites = members[own_offsets[0] : own_offsets[-1]]
             in_a_row = (np.diff(sites) == 1).all()
             columns = slice(sites[0], sites[-1] + 1) if in_a_row else sites
-            tasks.append(Task(columns, int(b - a), offsets[a : b + 1] - offsets[a]))
+            tasks.append(Task(columns, int(last - first), own_offsets - own_offsets[0]))
         return tasks
 
     def pool(self, counts: Counts) -> Counts:

@@ -23,6 +23,8 @@ _PEEK_BYTES = 2**20
 _PEEK_LINES = 200
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _COMMENT = re.compile(r'"?(#|track\s|browser\s|sep=)')
+# Spaces after the colour, whose commas are no separators. modkit once wrote tabs before it.
+_SPACED_BEDMETHYL = re.compile(r"\s\d+,\d+,\d+\s+\d+ +[\d.]")
 
 _ALIGNMENTS = (
     "holds alignments (BAM, CRAM or SAM), not a table. Count them with count_alleles or "
@@ -204,8 +206,9 @@ def _fields(line: str, separator: str) -> list[str]:
 
 def _find_separator(lines: list[str]) -> str:
     """The first that splits the most lines into equally many fields."""
-    if all(re.search(r"\t\d+( [\d.]+){8}$", line) for line in lines[len(lines) // 2 :]):
-        return " "  # modkit once wrote tabs, and spaces from the tenth column on
+    later = lines[len(lines) // 2 :]  # past any title
+    if all(_SPACED_BEDMETHYL.search(line) for line in later):
+        return " "
 
     def lines_split_alike(separator: str) -> int:
         widths = Counter(len(_fields(line, separator)) for line in lines if separator in line)
@@ -215,7 +218,6 @@ def _find_separator(lines: list[str]) -> str:
     best = max(_SEPARATORS[:-1], key=lines_split_alike)
     if 2 * lines_split_alike(best) >= len(lines):
         return best
-    later = lines[len(lines) // 2 :]  # past any title
     return next(
         (s for s in _SEPARATORS if 2 * sum(s in line for line in later) >= len(later)), "\t"
     )

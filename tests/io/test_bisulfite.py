@@ -41,6 +41,10 @@ FORMATS = {  # file name: header, and row
         "",
         "chr1 {z} {p} m,CG,0 {n} {s} {z} {p} 255,0,0 {n}~{percent:.2f}~{m}~{u}~0~0~0~0~0",
     ),
+    "spaced_modkit.bed": (
+        "",
+        "chr1~{z}~{p}~m~{n}~{s}~{z}~{p}~255,0,0~{n}~{percent:.2f}~{m}~{u}~0~0~0~0~0",
+    ),
     "allc.tsv": ("", "chr1 {p} {s} CGT {m} {n} 1"),
     "a.CGmap": ("", "chr1 {base} {p} CG CG {share:.2f} {m} {n}"),
     "biscuit.bed": ("", "chr1 {z} {p} {share:.3f} {n}"),

@@ -17,6 +17,7 @@ from skmeth import io
         (io.read_tag_counts, ["site mspi hpaii b", "s 9 1 2"], r"beside \['b'\]"),
         (io.read_tag_counts, ["site mspi a b", "s 9 1 2", "t 9 1 2", "u 9 1 x"], "'x'. Give a number"),
         (io.read_tag_counts, ["site mspi a  b", "s 9 1 2 3"], "no heading on column 4"),
+        (io.read_genotypes, ["site a b", "s 0/1 het"], "unknown genotype 'het'"),
         (io.read_genotypes, ["site WT GT", "s 0/1 0/0"], r"beside \['WT'\]"),
         (io.read_bisulfite_table, ["site a.meth a.total b.methh b.total", "s 1 2 1 2"], "for sample 'b'"),
         (io.read_bisulfite_table, ["site a.meth a.mc a.total", "s 1 2 2"], "both 'a.meth' and 'a.mc'"),

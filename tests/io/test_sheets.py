@@ -82,3 +82,10 @@ def test_two_columns_that_could_name_the_samples(read):
 def test_a_column_named_with_a_slash(read, tmp_path):
     read("sample,mg/kg\na,1\nb,2\n").write_h5ad(tmp_path / "a.h5ad")
     assert sample_column(anndata.read_h5ad(tmp_path / "a.h5ad"), "mg/kg", "y").tolist() == [1, 2]
+
+
+def test_an_index_of_numbers_names_samples_unless_it_counts_rows(read):
+    sheet = pd.DataFrame({"group": ["y", "x"]}, index=[2, 1])
+    assert read(sheet, samples="12").obs["group"].tolist() == ["x", "y"]
+    with pytest.raises(ValueError, match="no row for sample"):
+        read(sheet.reset_index(drop=True), samples="01")

@@ -8,7 +8,7 @@ import numpy as np
 
 from skmeth._genome.contigs import naming_style
 from skmeth._genome.coordinates import Coordinates, find_loci
-from skmeth._genome.cytosines import BOTH, CG, MINUS, PLUS, UNSTATED
+from skmeth._genome.cytosines import BOTH, CG, MINUS, PLUS, UNSTATED, in_contexts
 from skmeth.io._calls.options import ANY_ON_CYTOSINE, Options
 from skmeth.io._calls.parse import Calls
 
@@ -107,7 +107,7 @@ def _commonest(styles: Counter[str]) -> str:
 
 
 def _merging(calls: Calls, *, deep: bool) -> Merging:
-    cpg = np.isin(calls.cytosines.context, (CG, UNSTATED))
+    cpg = in_contexts(calls.cytosines.context, [CG])
     strand, loci = calls.cytosines.strand[cpg], calls.places.loci[cpg]
     if not cpg.any():
         return Merging.UNKNOWN

@@ -12,23 +12,16 @@ from skmeth._genome.cytosines import (
     CG,
     CONTEXTS,
     MINUS,
-    PLUS,
     UNSTATED,
     Cytosines,
-    from_reference,
+    in_contexts,
 )
 from skmeth._genome.intervals import covers
-from skmeth._genome.reference import SAME_REFERENCE, UNKNOWN_BASE, Reference, check_holds
 from skmeth.io._calls.columns import Columns, haplotype_of, modification_code, split_groups
 from skmeth.io._calls.options import ANY_ON_CYTOSINE, METHYL, ON_CYTOSINE, Options
 from skmeth.io._calls.recognise import CallFile, recognise
+from skmeth.io._calls.reference_check import ReferenceCheck
 
-# Variants and miscalls put a few percent of reads off the reference's cytosines. A shift by one
-# base puts a quarter or more there, and another build over half.
-_MAX_OFF_CYTOSINE = 0.1
-# Of a contig's length: where a reference was cut out of a genome, the last reads run off its end.
-_OVERHANG = 2e-4
-_FEW_SITES = 3  # fewer than this may be variants, unless they are most of the file
 _SITES_TO_TELL = 1000  # from this many, a file's spacing and its levels show what it is
 
 
@@ -69,7 +62,7 @@ def read_calls(path: str, options: Options) -> Calls:
     if not (rows.loci[1:] > rows.loci[:-1]).all():
         rows = _one_row_each(file, Coordinates(parser.contigs.names, rows.loci), rows)
     if options.merge_strands:
-        rows.strand[np.isin(rows.context, (CG, UNSTATED)) & (rows.strand != UNSTATED)] = BOTH
+        rows.strand[in_contexts(rows.context, [CG]) & (rows.strand != UNSTATED)] = BOTH
     _check_complete(file, rows, options)
     return Calls(
         path,
@@ -97,9 +90,9 @@ class _Parser:
         self.codes_seen: set[str] = set()
         self.styles: Counter[str] = Counter()
         self.n_rows = 0
-        self.check: _ReferenceCheck | None = None
+        self.check: ReferenceCheck | None = None
         if options.reference is not None and ON_CYTOSINE.issuperset(self.codes):
-            self.check = _ReferenceCheck(options.reference)
+            self.check = ReferenceCheck(options.reference)
 
     def parse(self, columns: Columns) -> Rows:
         self.n_rows += columns.n_rows
@@ -113,7 +106,7 @@ class _Parser:
         keep &= columns.on_track(self.haplotype, only=self.haplotype != self.options.haplotype)
         strand, context = self._cytosines(columns, places, total * keep)
         if self.options.contexts is not None:
-            keep &= np.isin(context, [*self.options.contexts, UNSTATED])
+            keep &= in_contexts(context, self.options.contexts)
 
         per_contig = np.bincount(chrom.codes[keep], minlength=len(chrom.categories))
         for name, n in zip(chrom.categories, per_contig, strict=True):
@@ -123,11 +116,12 @@ class _Parser:
 
         loci = places.loci
         if self.options.merge_strands:
-            loci = loci - ((strand == MINUS) & np.isin(context, (CG, UNSTATED)))
+            loci = loci - ((strand == MINUS) & in_contexts(context, [CG]))
         if self.options.regions is not None:
             keep &= covers(self.options.regions, Coordinates(places.contigs, loci))
         counts = methylated.astype(np.int32), total.astype(np.int32)
-        return Rows(loci, *counts, strand, context, modification).take(keep)
+        rows = Rows(loci, *counts, strand, context, modification)
+        return rows if keep.all() else rows.take(keep)
 
     def _cytosines(self, columns: Columns, places: Coordinates, reads: np.ndarray) -> Cytosines:
         """What the file states, and else what the reference does."""
@@ -160,50 +154,6 @@ class _Parser:
             f"{self.path} holds no {kind}: none of its {self.n_rows} rows is "
             f"{' and '.join(['covered', *asked])}. Ask for what it has, or leave the file out."
         )
-
-
-class _ReferenceCheck:
-    """Supplies strands and contexts, and tallies the calls that the reference contradicts."""
-
-    def __init__(self, reference: Reference) -> None:
-        self.reference = reference
-        self.last_positions: dict[str, int] = {}
-        self.reads = 0
-        self.wrong_reads = 0
-        self.wrong_sites = 0
-        self.example = ""
-
-    def complete(self, stated: Cytosines, places: Coordinates, reads: np.ndarray) -> Cytosines:
-        for contig, last in places.last_positions().items():
-            self.last_positions[contig] = max(last, self.last_positions.get(contig, 0))
-        window = self.reference.around(places, 2)
-        actual = from_reference(window)
-        expected = np.where(stated.strand == BOTH, PLUS, stated.strand)
-        agrees = np.where(expected == UNSTATED, actual.strand >= 0, actual.strand == expected)
-        judged = (window[:, 2] != UNKNOWN_BASE) & (reads > 0)
-        wrong = judged & ~agrees
-        self.reads += int(reads[judged].sum())
-        self.wrong_reads += int(reads[wrong].sum())
-        self.wrong_sites += int(wrong.sum())
-        if wrong.any() and not self.example:
-            first = int(wrong.argmax())
-            self.example = f"{places.name(first)}, where it has {window[first, 2].decode()}"
-        known = self.reference.has(places)  # what it lacks, such as a spike-in, is kept whole
-        return Cytosines(
-            np.where(known & (stated.strand == UNSTATED), actual.strand, stated.strand),
-            np.where(known & (stated.context == UNSTATED), actual.context, stated.context),
-        )
-
-    def judge(self, path: str) -> None:
-        lengths = self.reference.lengths
-        check_holds(self.reference.name, lengths, self.last_positions, path, overhang=_OVERHANG)
-        share = self.wrong_reads / max(self.reads, 1)
-        if share > _MAX_OFF_CYTOSINE and (self.wrong_sites >= _FEW_SITES or share >= 0.5):
-            raise ValueError(
-                f"{self.reference.name} contradicts {path}: {share:.0%} of the calls are not at a "
-                f"cytosine of their strand, such as {self.example}. {SAME_REFERENCE}; if the file "
-                "was made with --zero_based, make it again without."
-            )
 
 
 def _opening_codes(file: CallFile) -> set[str]:

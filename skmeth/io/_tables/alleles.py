@@ -13,7 +13,8 @@ from skmeth._parameters import check_option
 from skmeth.io._assemble import Sites, assemble, check_sites_agree, match_sites, take_sites
 from skmeth.io._concat import check_distinct_samples, union_of_sites
 from skmeth.io._files import Paths, named_paths
-from skmeth.io._tables.cells import locate_cells, part_and_total, sample_frame, spread
+from skmeth.io._tables.cells import locate_cells
+from skmeth.io._tables.matrices import part_and_total, sample_frame, spread
 from skmeth.io._tables.sheets import with_sample_sheet
 from skmeth.io._tables.table import Source, read_table
 from skmeth.io._values import ABSENT

@@ -9,7 +9,8 @@ from skmeth._genome.cytosines import CONTEXTS, as_categories, context_codes
 from skmeth._layout import keys
 from skmeth.io._assemble import Sites, assemble
 from skmeth.io._calls.options import wanted_contexts
-from skmeth.io._tables.cells import locate_cells, part_and_total, sample_frame, spread_by_strand
+from skmeth.io._tables.cells import locate_cells
+from skmeth.io._tables.matrices import part_and_total, sample_frame, spread_by_strand
 from skmeth.io._tables.table import Source, read_table
 from skmeth.io._values import labels
 

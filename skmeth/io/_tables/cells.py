@@ -1,4 +1,4 @@
-"""Where each sample's values sit in a table, long or wide, and their way into matrices."""
+"""Where each sample's values sit in a table, long or wide."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from skmeth._layout import keys
-from skmeth._layout.outputs import with_storable_names
 from skmeth.io._tables.fields import (
     AFTER_A_SAMPLE,
     FIELDS,
@@ -19,12 +17,10 @@ from skmeth.io._tables.fields import (
     plain_name,
 )
 from skmeth.io._tables.table import Table
-from skmeth.io._values import ABSENT, labels, numbers_or_labels
+from skmeth.io._values import labels
 
-MAX_CELLS = 2**31
 UNNAMED = ""  # the sample of a table that names none
 
-_ONE_FOR_A_SITE = [keys.REF, keys.ALT, keys.REGION, keys.STRAND, keys.ID]
 _ROWS_TO_TELL = 10  # with fewer, counts may be 1, 2, 3 or add up to another column by chance
 
 
@@ -40,13 +36,6 @@ class Cells(NamedTuple):
     def describe(self, index: int, rows: pd.DataFrame) -> str:
         sample, site = self.samples[self.sample[index]], rows.index[self.row[index]]
         return f"for sample '{sample}' at site '{site}'"
-
-
-class Spread(NamedTuple):
-    """The distinct sites, and samples x sites matrices, ``ABSENT`` where the table is silent."""
-
-    var: pd.DataFrame
-    matrices: dict[str, np.ndarray]
 
 
 def locate_cells(
@@ -199,126 +188,3 @@ def _sample_of(column: str, field_names: Collection[str]) -> str:
         if plain_name(before) in field_names:
             return re.sub(r"^(counts?|reads|tags)[._:\- ]", "", after)
     return ""
-
-
-def part_and_total(
-    table: Table, cells: Cells, rows: pd.DataFrame, field: str, complement: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """A count and the total that holds it, each ``ABSENT`` if either is missing.
-
-    The total is the sum of the count and its complement, if the table has that.
-    """
-    part = table.numbers(*cells.columns[field], missing_ok=True)
-    if complement in cells.columns:
-        rest = table.numbers(*cells.columns[complement], missing_ok=True)
-        total = np.where(rest == ABSENT, ABSENT, part + rest)
-    elif "total" in cells.columns:
-        total = table.numbers(*cells.columns["total"], missing_ok=True)
-    else:
-        raise table.lacks("total")
-    absent = (part == ABSENT) | (total == ABSENT)
-    impossible = (part > total) & ~absent
-    if impossible.any():
-        raise ValueError(
-            f"{table.name} has more reads in '{field}' than in 'total' "
-            f"{cells.describe(int(impossible.argmax()), rows)}. The total must hold all reads."
-        )
-    return np.where(absent, ABSENT, part), np.where(absent, ABSENT, total)
-
-
-def spread(
-    table: Table, cells: Cells, rows: pd.DataFrame, values: Mapping[str, np.ndarray]
-) -> Spread:
-    """Place each of ``values``, which has an entry for each cell, in a matrix."""
-    site, _ = pd.factorize(rows.index)
-    first = ~rows.index.duplicated()
-    var = rows[first].copy()
-    if not first.all():
-        _check_sites_agree(table, rows, site)
-    shape = len(cells.samples), len(var)
-    if shape[0] * shape[1] > MAX_CELLS:
-        raise ValueError(
-            f"{table.name} has {shape[0]} samples x {shape[1]} sites, over the limit of 2**31 "
-            "cells. Check the sample column, or read a chromosome at a time."
-        )
-    at = cells.sample, site[cells.row]
-    matrices = {}
-    for field, column in values.items():
-        matrices[field] = np.full(shape, ABSENT, column.dtype)
-        matrices[field][at] = column
-        overwritten = matrices[field][at] != column
-        if overwritten.any():
-            raise ValueError(
-                f"{table.name} has rows that disagree "
-                f"{cells.describe(int(overwritten.argmax()), rows)}. Keep one, or tell them apart "
-                "in a column 'sample'."
-            )
-    for name in cells.others:
-        # In var, start and end are 0-based, which those of a table need not be.
-        key = f"table_{name}" if name in (keys.START, keys.END, *var.columns) else name
-        var[key] = numbers_or_labels(table.data[name].filter(first))
-    return Spread(with_storable_names(var), matrices)
-
-
-def _check_sites_agree(table: Table, rows: pd.DataFrame, site: np.ndarray) -> None:
-    first = np.flatnonzero(~rows.index.duplicated())
-    for field in rows.columns.intersection(_ONE_FOR_A_SITE):
-        if field == keys.ID and plain_name(table.require("site")) not in ("id", "name"):
-            continue  # only these may turn out to name people
-        codes = pd.Categorical(rows[field]).codes
-        differs = codes != codes[first][site]
-        if differs.any():
-            hint = " If that column names samples, call it 'sample'." if field == keys.ID else ""
-            raise ValueError(
-                f"{table.name} gives site '{rows.index[differs][0]}' more than one {field}. "
-                f"Keep one, or drop the site.{hint}"
-            )
-
-
-def spread_by_strand(
-    table: Table,
-    cells: Cells,
-    rows: pd.DataFrame,
-    values: Mapping[str, np.ndarray],
-    combine: Callable[[np.ndarray], np.ndarray],
-) -> Spread:
-    """The same, where a site may have a row for each strand.
-
-    ``combine`` takes samples x strands x sites to samples x sites. ``var["strand"]`` is "." at a
-    site that had several.
-    """
-    column = table.find("strand")
-    if column is None:
-        return spread(table, cells, rows, values)
-    strand = pd.Series(labels(table.data[column]), rows.index)
-    if len(strand.cat.categories) > len("+-.*"):
-        raise ValueError(f"{table.where(column)} does not hold strands. Rename it.")
-    if rows.index.is_unique:
-        return spread(table, cells, rows.assign(**{keys.STRAND: strand}), values)
-    code, marks = pd.factorize(strand, use_na_sentinel=False)
-    each = cells.sample.astype(int) * len(marks) + code[cells.row]
-    apart = cells._replace(samples=cells.samples.repeat(len(marks)), sample=each)
-    var, matrices = spread(table, apart, rows, values)
-    site, _ = pd.factorize(rows.index)
-    seen = np.zeros((len(marks), len(var)), bool)
-    seen[code, site] = True
-    only = np.asarray(marks, object)[seen.argmax(axis=0)]
-    var[keys.STRAND] = pd.Categorical(np.where(seen.sum(axis=0) > 1, ".", only))
-    shape = len(cells.samples), len(marks), len(var)
-    return Spread(var, {field: combine(each.reshape(shape)) for field, each in matrices.items()})
-
-
-def sample_frame(table: Table, cells: Cells, default: str) -> pd.DataFrame:
-    """``obs``, with the person of each sample if a long table gives it."""
-    obs = pd.DataFrame(index=pd.Index([name or default for name in cells.samples]))
-    if table.find("sample") and (name := table.find("person")):
-        person = pd.Series(labels(table.data[name]))
-        obs[keys.PERSON] = one_for_each_sample(table.where(name), person, cells).array
-    return obs
-
-
-def one_for_each_sample(what: str, values: pd.Series, cells: Cells) -> pd.Series:
-    by_sample = values.groupby(cells.sample)
-    if by_sample.nunique().max() > 1:
-        raise ValueError(f"{what} varies within a sample. Give one value for each.")
-    return by_sample.first()

@@ -35,7 +35,8 @@ AFTER_A_SAMPLE = {"ref_count": ("ref",), "alt_count": ("alt",)}  # as in liver.r
 ROW_NAMES = "rowname"  # what a column without a heading is called
 
 _GEOMETRY = re.compile(
-    r"(chrom)?(start|end)|stop|(frag(ment)?|gene|region|locus)?(width|length|len|size)|unnamed\d+"
+    r"chr(om|omosome)?|contig|seqnames?|(chrom)?(start|end)|stop"
+    r"|(frag(ment)?|gene|region|locus)?(width|length|len|size)|unnamed\d+"
 )
 _ANNOTATION = re.compile(
     r"(row|grand|base)?(sums?|means?|totals?|median|average|avg|max|min|sd)|index|rank|score"
@@ -49,7 +50,7 @@ def plain_name(name: str) -> str:
 
 
 def is_geometry(name: str) -> bool:
-    """Whether a column is named as an extent or a length, which no sample would be."""
+    """Whether a column is named as a place or a length, which no sample would be."""
     return bool(_GEOMETRY.fullmatch(plain_name(name)))
 
 

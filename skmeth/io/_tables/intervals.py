@@ -22,7 +22,7 @@ def read_intervals(source: Source) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         return source
     if not isinstance(source, str | os.PathLike):
-        raise ValueError(f"{source!r} is no intervals. Give a BED file or a DataFrame.")
+        raise ValueError(f"{source!r} is not a set of intervals. Give a BED file or a DataFrame.")
     table = read_interval_table(source)
     intervals = interval_columns(table)
     if name := table.find("region") or table.find("site"):

@@ -1,5 +1,6 @@
 """Sample sheets: joined by name, with every value as it was written."""
 
+import os
 import re
 
 import numpy as np
@@ -21,7 +22,8 @@ from skmeth.io._values import labels
 
 # The columns that may differ between the rows of a sheet that has one for each lane or run.
 _OF_A_LANE = re.compile(
-    r"fastq|fq|lane|run|flow_?cell|file|path|url|bam|md5|read|barcode|index|accession|^r[12]$",
+    r"fastq|fq|lane|run|library|flow_?cell|file|path|url|bam|md5|read|barcode|index|accession"
+    r"|^r[12]$",
     re.IGNORECASE,
 )
 
@@ -30,6 +32,10 @@ def with_sample_sheet(samples: pd.DataFrame, obs: Source | None) -> pd.DataFrame
     """``samples`` with a sheet's columns, which replace any of the same name."""
     if obs is None:
         return samples
+    if not isinstance(obs, str | os.PathLike | pd.DataFrame):
+        raise TypeError(f"obs= cannot be a {type(obs).__name__}. Give a DataFrame or a file.")
+    if isinstance(obs, pd.DataFrame) and _is_numbered_by_hand(obs.index):
+        obs = obs.set_axis(obs.index.astype(str))
     table = read_table(obs)
     text = pd.DataFrame({name: labels(values) for name, values in table.data.items()}, dtype=object)
     key = _sample_column(table, text, samples.index)
@@ -47,6 +53,12 @@ def with_sample_sheet(samples: pd.DataFrame, obs: Source | None) -> pd.DataFrame
         sheet[name] = (values if isinstance(obs, pd.DataFrame) else _as_written(values)).array
     kept = samples.drop(columns=sheet.columns, errors="ignore")
     return with_storable_names(pd.concat([kept, sheet], axis="columns"))
+
+
+def _is_numbered_by_hand(index: pd.Index) -> bool:
+    """Whether an index of numbers may name samples: one that counts rows from 0 does not."""
+    counts_rows = index.equals(pd.RangeIndex(len(index)))
+    return pd.api.types.is_integer_dtype(index) and not counts_rows
 
 
 def _as_given(obs: pd.DataFrame, text: pd.DataFrame) -> pd.DataFrame:

@@ -10,13 +10,8 @@ from anndata import AnnData
 from skmeth._layout import keys
 from skmeth._layout.spellings import mostly_numbers
 from skmeth.io._assemble import Sites, assemble
-from skmeth.io._tables.cells import (
-    locate_cells,
-    one_for_each_sample,
-    per_sample_columns,
-    sample_frame,
-    spread_by_strand,
-)
+from skmeth.io._tables.cells import locate_cells, per_sample_columns
+from skmeth.io._tables.matrices import one_for_each_sample, sample_frame, spread_by_strand
 from skmeth.io._tables.table import Source, read_table
 from skmeth.io._values import ABSENT, decimals, optional_labels
 

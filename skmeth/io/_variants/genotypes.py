@@ -13,7 +13,8 @@ from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
 from skmeth._layout.spellings import MISSING_SPELLINGS
 from skmeth.io._assemble import match_sites
-from skmeth.io._tables.cells import Cells, locate_cells, spread
+from skmeth.io._tables.cells import Cells, locate_cells
+from skmeth.io._tables.matrices import spread
 from skmeth.io._tables.table import Source, Table, read_table
 from skmeth.io._values import labels
 from skmeth.io._variants.vcf import is_vcf, read_vcf
@@ -23,7 +24,8 @@ HETEROZYGOUS = "heterozygous"
 SNP_FIELDS = ("ref", "alt", "allele_a", "allele_b", "strand")
 
 _NO_CALL = {*map(str.upper, MISSING_SPELLINGS), "-1", "-", "--", "NC", "NN", "NOCALL", "..", "-/-"}
-_CALL = re.compile(r"[012](\.0+)?|[01.][/|][01.]|[ABCGT][/| ]?[ABCGT]")
+# Wider than what is read, so that a sample of "het" and "hom" is refused, and not set aside.
+_CALL = re.compile(r"\d(\.0+)?|[\w.][/| ][\w.]|[A-Z]{1,2}|H[EO][TM]\w*")
 _UNKNOWN = -2
 
 # A sample is refused if this share of its homozygotes' reads is surely on the other allele.
