@@ -98,6 +98,8 @@ def check_same_sites(fitted: pd.Index, given: pd.Index) -> None:
         return
     shared = min(len(fitted), len(given))
     differing = np.flatnonzero(np.asarray(fitted[:shared]) != np.asarray(given[:shared]))
+    if len(fitted) == len(given) and not len(differing):  # the same names in another type of string
+        return
     detail = f"{len(given)} sites were given and {len(fitted)} fitted"
     if len(differing):
         at = differing[0]

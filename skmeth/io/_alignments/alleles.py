@@ -28,7 +28,7 @@ from skmeth.io._assemble import Sites, assemble, check_sites_agree, match_sites,
 from skmeth.io._fasta import read_reference
 from skmeth.io._files import PathLike, Paths, existing
 from skmeth.io._tables.cells import UNNAMED
-from skmeth.io._tables.sheets import with_sample_sheet
+from skmeth.io._tables.sheets import overlaid, with_sample_sheet
 from skmeth.io._tables.table import Source, read_table
 from skmeth.io._variants.genotypes import (
     Genotypes,
@@ -151,7 +151,7 @@ def count_alleles(
     samples = left_out_table(tallies, ALLELE_REASONS, keys.LEFT_OUT_PREFIX).set_axis(sheet.index)
     if any(known.obs_names):
         samples.insert(0, keys.PERSON, pd.Series(known.obs_names[person], sheet.index, "category"))
-    samples = samples.drop(columns=sheet.columns, errors="ignore").join(sheet)
+    samples = overlaid(samples, sheet)
     layers: dict[str, np.ndarray] = {keys.ALT: alt, keys.GENOTYPE: genotype}
     adata = assemble(ref + alt, layers, samples, var, sites, None)
     adata.uns[keys.VARIANTS_LEFT_OUT] = known.uns[keys.VARIANTS_LEFT_OUT]

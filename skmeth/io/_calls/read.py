@@ -30,7 +30,7 @@ from skmeth.io._calls.parse import Calls, read_calls
 from skmeth.io._fasta import read_reference
 from skmeth.io._files import PathLike, Paths, named_paths
 from skmeth.io._tables.intervals import read_intervals
-from skmeth.io._tables.sheets import with_sample_sheet
+from skmeth.io._tables.sheets import overlaid, with_sample_sheet
 from skmeth.io._tables.table import Source
 from skmeth.io._writers.zarr import check_replaceable, write_zarr
 
@@ -133,8 +133,7 @@ def read_bisulfite(
         spills, loci = gathered.spills, gathered.places.loci
         var = site_frame(gathered.places) if wanted is None else wanted
         _add_cytosines(var, spills, loci)
-        files_obs = gathered.files.set_axis(samples.index)
-        samples = files_obs.drop(columns=samples.columns, errors="ignore").join(samples)
+        samples = overlaid(gathered.files.set_axis(samples.index), samples)
         if store is None:
             total, methylated = _rows_in_memory(spills, loci)
             return new_anndata(total, samples, var, layers={keys.MC: methylated})

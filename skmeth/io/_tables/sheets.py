@@ -51,8 +51,15 @@ def with_sample_sheet(samples: pd.DataFrame, obs: Source | None) -> pd.DataFrame
     for name in given.columns.drop([key, ROW_NAMES], errors="ignore"):
         values = _one_value_each(given[name], rows, samples.index, table.name)
         sheet[name] = (values if isinstance(obs, pd.DataFrame) else _as_written(values)).array
-    kept = samples.drop(columns=sheet.columns, errors="ignore")
-    return with_storable_names(pd.concat([kept, sheet], axis="columns"))
+    return overlaid(samples, with_storable_names(sheet))
+
+
+def overlaid(samples: pd.DataFrame, sheet: pd.DataFrame) -> pd.DataFrame:
+    """The columns of two tables of the same samples. Where both have one, the sheet's counts."""
+    joined = samples.copy()
+    for name, values in sheet.items():
+        joined[name] = values.array
+    return joined
 
 
 def _is_numbered_by_hand(index: pd.Index) -> bool:
