@@ -37,9 +37,17 @@ def simulate_rrbs(
     -------
     cpgs : AnnData
     truth : DataFrame of levels, samples x sites
+
+    Examples
+    --------
+    >>> from skmeth import datasets
+    >>> cpgs, truth = datasets.simulate_rrbs(100, n_samples=3)
+    >>> cpgs.shape, truth.shape
+    ((3, 100), (3, 100))
     """
     check_size(n_sites, n_samples, float(np.min(np.asarray(depth))))
-    rng, shape = np.random.default_rng(random_state), (n_samples, n_sites)
+    rng = np.random.default_rng(random_state)
+    shape = n_samples, n_sites
     gaps = 1 + rng.geometric(np.where(rng.random(n_sites) < 0.9, 1 / 20, 1 / 3000))
     if levels is None:
         domain = np.cumsum(rng.exponential(1000, n_sites) < gaps)

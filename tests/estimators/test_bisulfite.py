@@ -1,10 +1,16 @@
 import anndata
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
+from sweeps import bisulfite as sweep
 
 import skmeth
 from skmeth import RRBSQuantifier, datasets, io, metrics
+from skmeth._assays import bisulfite as assay
+from skmeth._estimators.bisulfite import blocks
+from skmeth._kernels.bisulfite import learning
 
 
 def test_the_proportion_by_hand(counts):
@@ -117,3 +123,114 @@ def test_one_real_replicate_predicts_another(data):
     )
     other = np.where(cpgs.X >= 20, plain, np.nan)[[1, 0, 3, 2]]
     assert np.nanmean((ours - other) ** 2) < 0.85 * np.nanmean((plain - other) ** 2)
+
+
+@pytest.mark.parametrize("coordinates", [True, False])
+def test_a_regions_level_ignores_the_coverage_profile(counts, coordinates):
+    rng = np.random.default_rng(0)
+    levels = np.tile(np.repeat([0.1, 0.9], 5), 300)
+    total = rng.poisson([np.where(levels < 0.5, 50, 5), np.where(levels < 0.5, 5, 50)])
+    var = {"gene": np.arange(3000) // 10}
+    var |= {"chrom": "chr1", "pos": 1 + 40 * np.arange(3000)} if coordinates else {}
+    cpgs = counts(total, var, mc=rng.binomial(total, levels))
+    ours, pooled = (
+        RRBSQuantifier(m, "gene").fit_transform(cpgs) for m in ("empirical", "published")
+    )
+    np.testing.assert_allclose(ours.mean(axis=1), 0.5, atol=0.01)
+    np.testing.assert_allclose(pooled.mean(axis=1), [0.173, 0.827], atol=0.01)
+
+
+def test_sites_without_reads_leave_a_region_less_sure():
+    cpgs, _ = datasets.simulate_rrbs(5000, 1, 1000)
+    cpgs.var["gene"] = np.arange(5000) // 20
+    fitted = RRBSQuantifier(regions="gene").fit(cpgs)
+    whole, whole_std = fitted.predict(cpgs, return_std=True)
+    lost = np.arange(5000) % 20 >= 10
+    cpgs.X[:, lost] = cpgs.layers["mc"][:, lost] = 0
+    cpgs.X[:, :20] = cpgs.layers["mc"][:, :20] = 0
+    half, std = fitted.predict(cpgs, return_std=True)
+    assert half.isna().sum(axis=1).item() == 1
+    assert std.median(axis=None) > 10 * whole_std.median(axis=None)
+    assert ((half - whole).abs() < 2 * std).mean(axis=None) > 0.7  # some hide an edge
+
+
+@pytest.mark.parametrize("regions", [None, 2000])
+def test_the_order_of_samples_and_of_sites_moves_no_level(regions):
+    cpgs, _ = datasets.simulate_rrbs(9000, 3, [2, 5, 20])
+    expected = RRBSQuantifier(regions=regions).fit_transform(cpgs)
+    found = RRBSQuantifier(regions=regions).fit_transform(cpgs[::-1])
+    pd.testing.assert_frame_equal(found[::-1], expected, atol=1e-6)
+    shuffled = cpgs[:, np.random.default_rng(0).permutation(9000)]
+    found = RRBSQuantifier(regions=regions).fit_transform(shuffled)
+    pd.testing.assert_frame_equal(found[expected.columns], expected, atol=1e-6)
+
+
+def test_each_region_is_pooled_once_in_a_call(monkeypatch):
+    cpgs, _ = datasets.simulate_rrbs(2000, 2)
+    widths, pool_sites = [], assay.pool_sites
+    monkeypatch.setattr(assay, "pool_sites", lambda *a: widths.append(len(a[2])) or pool_sites(*a))
+    RRBSQuantifier(regions=1000).fit(cpgs).predict(cpgs, return_std=True)
+    assert widths == [2000, 2000]
+
+
+def test_the_score_of_regions_compares_with_the_proportions():
+    cpgs, _ = sweep.simulate(sweep.Regime("unlinked", read_length=5000), np.random.default_rng(0))
+    uniform = np.random.default_rng(0).random(cpgs.n_vars // 10).repeat(10)
+    cpgs.layers["mc"] = np.random.default_rng(1).binomial(cpgs.X, uniform)
+    cpgs.var["gene"] = np.arange(cpgs.n_vars) // 10
+    ours, plain = (
+        RRBSQuantifier(m, "gene").fit(cpgs).score(cpgs) for m in ("empirical", "published")
+    )
+    assert ours == pytest.approx(plain, abs=0.1)
+
+
+def test_a_table_for_each_sample_gives_the_same_levels(monkeypatch):
+    cpgs, _ = datasets.simulate_rrbs(1000, 3)
+    fitted = RRBSQuantifier().fit(cpgs)
+    expected = fitted.transform(cpgs)
+    monkeypatch.setattr(blocks, "_TABLE_ROWS", 1)
+    pd.testing.assert_frame_equal(fitted.transform(cpgs), expected)
+
+
+def test_learning_that_is_cut_short_says_so(monkeypatch):
+    cpgs, _ = datasets.simulate_rrbs(1000, 2)
+    assert RRBSQuantifier().fit(cpgs).converged_
+    monkeypatch.setattr(learning, "_MIN_STEPS", 4)
+    monkeypatch.setattr(learning, "_MAX_STEPS", 3)
+    with pytest.warns(ConvergenceWarning, match="still rising"):
+        assert not RRBSQuantifier().fit(cpgs).converged_
+
+
+@pytest.mark.parametrize("regions", [None, "window"])
+def test_more_reads_are_never_worse(regions):
+    found = pd.DataFrame(sweep.compare(regime, regions, 0, 4000) for regime in sweep.DEPTHS)
+    assert found["empirical: error"].is_monotonic_decreasing
+    assert (found["empirical: error"] < 1.1 * found["proportion: error"]).all()
+    assert found["empirical: held"].between(0.9, 0.98).all()
+
+
+@pytest.mark.parametrize("regions", [None, "window"])
+@pytest.mark.parametrize(
+    "regime",
+    [r for r in sweep.GENOMES + sweep.OTHERS if r.depth < 1000 and r.n_samples < 9],
+    ids=str,
+)
+def test_never_far_behind_the_proportion(regime, regions):
+    found = sweep.compare(regime, regions, 0, 6000)
+    assert found["empirical: error"] < 1.15 * found["proportion: error"] + 0.02 * (
+        regime.depth < 0.2
+    )
+    assert found["empirical: held"] > 0.85
+
+
+@pytest.mark.parametrize("regions", [None, "window"])
+def test_intervals_hold_under_long_reads(regions):
+    found = sweep.compare(sweep.Regime(read_length=10_000), regions, 0)
+    assert 0.9 < found["empirical: held"] < 0.98
+
+
+def test_real_replicates_agree_within_the_sds_of_regions(data):
+    cpgs = io.read_bisulfite_table(data / "rrbs-encode-h1-k562/counts.tsv.gz")[:2]
+    level, std = RRBSQuantifier(regions=1000).fit(cpgs).predict(cpgs, return_std=True)
+    z = (level.diff().iloc[1] / np.hypot(*std.to_numpy())).dropna()
+    assert 0.93 < (z.abs() < 1.96).mean() < 0.995

@@ -2,34 +2,36 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._assays.bisulfite import non_conversion_rates
-from skmeth._assays.libraries import fingerprint, require_reads, survey
+from skmeth._assays.bisulfite import RUN, Pooler, choose_runs, list_cells, non_conversion_rates
+from skmeth._assays.libraries import LibraryCache, require_reads, survey
 from skmeth._blocks.overlaps import Margin, Overlap, Track
 from skmeth._blocks.tasks import Block
 from skmeth._blocks.threads import in_threads
 from skmeth._estimators.base import MODELS, fitting
+from skmeth._estimators.bisulfite.blocks import Own, proportions, smooth
 from skmeth._estimators.quantifier import Plan, UncertainQuantifier, prior_table
-from skmeth._kernels import posterior
-from skmeth._kernels.bisulfite.chain import DISTANCES, FAR, Chain, chain_posterior
+from skmeth._estimators.regions import RegionsLike
+from skmeth._kernels.bisulfite.chain import DISTANCES, FAR
 from skmeth._kernels.bisulfite.learning import learn_own, learn_shared, neighbour_correlation
-from skmeth._kernels.bisulfite.published import proportion
-from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS, tabulate_reads
-from skmeth._kernels.numerics import subsample
+from skmeth._kernels.bisulfite.linkage import CHAIN_LAGS, mean_linkage, pair_sites
+from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
 from skmeth._layout.finding import find_counts
 from skmeth._layout.sites import find_coordinates
 from skmeth._parameters import check_option
-from skmeth._warnings import warn_about_samples
+from skmeth._warnings import report_convergence, warn_about_samples
 
-# Chains are learned on runs of neighbouring sites, spread over the genome.
-_RUN, _LEARNING_CELLS, _MIN_RUNS, _MAX_RUNS = 1000, 4_000_000, 8, 50
+# Chains are learned from this many cells in all, within these limits on the number of runs.
+_CHAIN_CELLS = 4_000_000
+_MIN_RUNS = 8
+_MAX_RUNS = 50
 
 _MARGIN = Margin(sites=512, bases=2 * int(DISTANCES[FAR]))
 _MIN_BLOCK = 16 * _MARGIN.sites
@@ -46,9 +48,10 @@ class RRBSQuantifier(UncertainQuantifier):
         ``"published"`` is the proportion of Wu et al. (2011), with its binomial SD and Wilson's
         interval. ``"empirical"`` learns the prior, and borrows from each sample's neighbouring
         sites by their distance.
-    regions : str or DataFrame, optional
-        A ``var`` column of labels, or a table of intervals (``chrom``, ``start``, ``end``). The
-        reads of a region's sites are added up. By default each site stands alone.
+    regions : str, path, DataFrame or int, optional
+        A ``var`` column of labels, a BED file or table of intervals (``chrom``, ``start``,
+        ``end``), or the width of windows. A region's level is the mean of its sites' levels; the
+        published model adds up their reads instead. By default each site stands alone.
     impute : bool, default=False
         Fill uncovered sites from their neighbours, with an SD to match. Empirical model only.
     non_conversion : float, str or mapping, default=0
@@ -65,9 +68,15 @@ class RRBSQuantifier(UncertainQuantifier):
     ----------
     prior_ : DataFrame
         By sample at fit, the share of sites in each hundredth of the range of levels. Empirical
-        model only, as is the next.
+        model only, as are the next two.
     correlation_ : Series
         The correlation of neighbouring sites' levels, by their distance from this many bases up.
+    converged_ : bool
+        Whether the likelihood had levelled off when learning ended.
+
+    References
+    ----------
+    Wu, Yi, Absher and Zhi (2011). PLoS ONE 6, e21034. doi:10.1371/journal.pone.0021034
 
     Examples
     --------
@@ -81,7 +90,7 @@ class RRBSQuantifier(UncertainQuantifier):
     def __init__(
         self,
         model: str = "empirical",
-        regions: str | pd.DataFrame | None = None,
+        regions: RegionsLike = None,
         *,
         impute: bool = False,
         non_conversion: float | str | Mapping[str, float] = 0.0,
@@ -104,90 +113,113 @@ class RRBSQuantifier(UncertainQuantifier):
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: AnnData, y: Any = None) -> Self:
-        """Find the regions, and learn how levels are distributed and linked. ``y`` is ignored."""
+    def fit(self, X: AnnData, y: object = None) -> Self:
+        """Find the regions, and learn how levels are distributed and linked.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_sites)
+            Coverage, with the methylated reads in a layer.
+        y : object, optional
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         check_option("model", self.model, MODELS)
         check_option("impute", self.impute, (False, True))
         if self.impute and self.model == "published":
             raise ValueError("A proportion cannot impute. Use model='empirical', or impute=False.")
-        counts, rates = self._counts(X), non_conversion_rates(X, self.non_conversion)
+        counts = self._counts(X)
+        rates = non_conversion_rates(X, self.non_conversion)
         found = survey(counts)
         require_reads(counts, found)
         warn_about_samples(counts.samples[found.failed()], "no reads, so the levels are NaN.")
         self._regions = self._find_regions(X)
         if self.model == "empirical":
-            self._learn(X, self._regions.pool(counts), rates)
+            self._learn(X, counts, rates)
         self._remember_sites(counts)
         return self
 
     def _learn(self, X: AnnData, counts: Counts, rates: np.ndarray) -> None:
-        self._lay_out(X)
-        block = counts.take(self._chosen)
-        key, reads = tabulate_reads(block[keys.MC], block[keys.TOTAL], rates)
-        self._shared = learn_shared(key, self._chosen_loci, reads)
-        self._known: dict[bytes, Chain] = {}
-        prints, chains = self._chains(block, rates)
-        self._known = dict(zip(prints, chains, strict=True))
-        weights = np.array([chain.occupancy @ chain.levels for chain in chains])
+        self._lay_out(X, counts)
+        block = self._read_chosen(counts)
+        key, pairs = list_cells(block, rates)
+        self._shared, is_level = learn_shared(key, self._chosen_loci, pairs)
+        problem = (
+            "Its likelihood was still rising, so levels may be less precise than they could be."
+        )
+        self.converged_ = report_convergence(type(self).__name__, [] if is_level else [problem])
+
+        self._known: LibraryCache[Own] = LibraryCache()
+        learned = self._learn_each(block, rates)
+        for j, own in enumerate(learned):
+            self._known.remember(_library(block, rates, j), own)
+        weights = np.array([chain.occupancy @ chain.levels for chain, _ in learned])
         self.prior_ = prior_table(weights @ LEVEL_BUMPS, counts.samples)
         distances = pd.Index(DISTANCES[:FAR], name="distance")
         self.correlation_ = pd.Series(neighbour_correlation(self._shared), distances)
 
-    def _lay_out(self, X: AnnData) -> None:
+    def _lay_out(self, X: AnnData, counts: Counts) -> None:
         """Choose the sites to learn from, and keep the order of all and the gaps before them."""
-        loci = self._regions.loci(find_coordinates(X, self.chrom_key, self.pos_key))
-        n_runs = np.clip(_LEARNING_CELLS // (_RUN * X.n_obs), _MIN_RUNS, _MAX_RUNS)
-        runs = subsample(-(-len(loci) // _RUN), n_runs, self.random_state)
-        ranks = (runs[:, None] * _RUN + np.arange(_RUN)).ravel()
-        self._chosen = np.argsort(loci, kind="stable")[ranks[ranks < len(loci)]]
+        coordinates = find_coordinates(X, self.chrom_key, self.pos_key)
+        self._pooler = None
+        if self._regions.members is not None:
+            self._pooler = Pooler(self._regions, counts, coordinates, self.random_state)
+        loci = self._regions.loci(coordinates)
+        n_runs = min(max(_CHAIN_CELLS // (RUN * X.n_obs), _MIN_RUNS), _MAX_RUNS)
+        ranks = choose_runs(len(loci), n_runs, self.random_state)
+        self._chosen = np.argsort(loci, kind="stable")[ranks]
         self._chosen_loci = loci[self._chosen]
         self._track = Track.of(loci, far=DISTANCES[FAR])
 
-    def _chains(self, block: Block, rates: np.ndarray) -> tuple[list[bytes], list[Chain]]:
-        """Each sample's fingerprint and chain, from its counts at the sites chosen for learning."""
-        rows = block[keys.MC], block[keys.TOTAL], rates
-        prints = [fingerprint(*sample) for sample in zip(*rows, strict=True)]
+    def _read_chosen(self, counts: Counts) -> Block:
+        """The sites to learn from, or the regions, of which no others are pooled."""
+        if self._pooler is None:
+            return counts.take(self._chosen)
+        pooled = self._pooler.pool(counts, self._pooler.texture(counts), self._chosen)
+        return pooled.take(np.arange(len(self._chosen)))
 
-        def chain(j: int) -> Chain:
-            if prints[j] in self._known:
-                return self._known[prints[j]]
-            key, reads = tabulate_reads(*(each[[j]] for each in rows))
-            return learn_own(key[0], self._chosen_loci, reads, self._shared)
+    def _learn_each(self, block: Block, rates: np.ndarray) -> list[Own]:
+        """Each sample's chain, from its counts at the sites chosen for learning."""
+        gaps = np.diff(self._chosen_loci, prepend=-np.inf)
+        neighbours = pair_sites(np.where(gaps < DISTANCES[FAR], gaps, np.inf), CHAIN_LAGS)
 
-        return prints, list(in_threads(chain, range(len(rates)), self.n_jobs, "sample"))
+        def learn(j: int) -> Own:
+            key, pairs = list_cells({role: m[[j]] for role, m in block.items()}, rates[[j]])
+            chain = learn_own(key[0], self._chosen_loci, pairs, self._shared)
+            if self._pooler is not None:  # a region's effective reads allow for it already
+                return Own(chain, linkage=0.0)
+            return Own(chain, mean_linkage(block[keys.MC][j], block[keys.TOTAL][j], neighbours))
 
-    def _plan(self, X: AnnData, probability: float | None) -> Plan:
-        counts, rates = self._fitted_counts(X), non_conversion_rates(X, self.non_conversion)
+        def recall(j: int) -> Own:
+            return self._known.recall(_library(block, rates, j), partial(learn, j))
+
+        return list(in_threads(recall, range(len(rates)), self.n_jobs, "sample"))
+
+    def _plan(self, X: AnnData, probability: float | None) -> Plan[np.ndarray] | Plan[Overlap]:
+        counts = self._fitted_counts(X)
+        rates = non_conversion_rates(X, self.non_conversion)
         if self.model == "published":
-            counts = self._regions.pool(counts)
-            return Plan(counts, partial(_proportions, rates, probability), counts.tasks())
+            work = partial(proportions, rates, probability)
+            return Plan(counts, work, self._regions.tasks(counts))
+
         # A library without any reads has no neighbours to fill from, and stays NaN.
         impute = survey(counts).totals[keys.TOTAL] > 0 if self.impute else np.zeros(X.n_obs, bool)
-        counts = self._regions.pool(counts)
-        _, chains = self._chains(counts.take(self._chosen), rates)
-        tasks = self._track.tasks(max(counts.block_width, _MIN_BLOCK), _MARGIN)
-        return Plan(
-            counts, partial(_smooth, chains, rates, impute, probability), tasks, self._track.order
-        )
+        pooled = counts
+        if self._pooler is not None:
+            pooled = self._pooler.pool(counts, self._pooler.texture(counts))
+        # Taking from lazy regions would pool whole blocks of them, which are pooled again later.
+        block = self._read_chosen(counts) if counts.is_lazy else pooled.take(self._chosen)
+        smoother = partial(smooth, self._learn_each(block, rates), rates, impute, probability)
+        tasks = self._track.tasks(max(pooled.block_width, _MIN_BLOCK), _MARGIN)
+        return Plan(pooled, smoother, tasks, self._track.order)
 
     def _counts(self, X: AnnData) -> Counts:
         return find_counts(X, self.layer, required={keys.MC: self.mc_layer}, n_jobs=self.n_jobs)
 
 
-def _proportions(rates: np.ndarray, probability: float | None, block: Block, _: None) -> Block:
-    return proportion(block[keys.MC], block[keys.TOTAL], rates[:, None], probability)
-
-
-def _smooth(
-    chains: list[Chain],
-    rates: np.ndarray,
-    impute: np.ndarray,
-    probability: float | None,
-    block: Block,
-    overlap: Overlap,
-) -> Block:
-    key, reads = tabulate_reads(block[keys.MC], block[keys.TOTAL], rates)
-    out, loci = posterior.empty_summaries(*key.shape), overlap.loci
-    for j, chain in enumerate(chains):
-        chain_posterior(key[j], loci, reads, chain, impute[j], probability, out[j])
-    return posterior.by_field(out[:, overlap.core])
+def _library(block: Block, rates: np.ndarray, j: int) -> tuple[np.ndarray, ...]:
+    """All that sample j's chain is learned from."""
+    return *(matrix[j] for matrix in block.values()), rates[j]

@@ -1,4 +1,4 @@
-"""A hidden Markov model along each sample's covered sites.
+"""A hidden Markov model along each sample's covered sites: (B2) to (B5).
 
 The state is the methylation of a site's neighbourhood, and the site's own level is drawn from
 that state's density. One odd site therefore need not break a run, and since transitions are
@@ -54,8 +54,10 @@ def _passes(
     say about the state; and P(this site's reads | those before).
     """
     n, n_states = len(key), emission.shape[1]
-    forward, backward = np.empty((n, n_states), np.float32), np.empty((n, n_states), np.float32)
-    context, predictive = np.empty((n, n_states), np.float32), np.empty(n)
+    forward = np.empty((n, n_states), np.float32)
+    backward = np.empty((n, n_states), np.float32)
+    context = np.empty((n, n_states), np.float32)
+    predictive = np.empty(n)
     arriving = np.ascontiguousarray(transitions.transpose(0, 2, 1))
     message = np.empty(n_states, np.float32)
     for k in range(n_states):
@@ -92,20 +94,28 @@ def _emissions(reads: Reads, chain: Chain) -> tuple[np.ndarray, np.ndarray, np.n
     return integrals, integrals[0].astype(np.float32), peak
 
 
-def expected_counts(key: np.ndarray, loci: np.ndarray, reads: Reads, chain: Chain) -> Chain:
-    """The E-step: how often each transition, and each bump in each state, was used."""
+def expected_counts(
+    key: np.ndarray, loci: np.ndarray, reads: Reads, chain: Chain
+) -> tuple[Chain, float]:
+    """The E-step for (B6), over vectors of covered sites.
+
+    Returns how often each transition, and each bump in each state, was used; and the
+    log-likelihood, less a term that no chain changes.
+    """
     _, emission, peak = _emissions(reads, chain)
-    moves, by_key = _tally(key, loci, emission, chain.transitions.astype(np.float32))
+    moves, by_key, predictive = _tally(key, loci, emission, chain.transitions.astype(np.float32))
     levels = chain.levels * ((by_key / peak[:, None]).T @ reads.integrals[0])
-    return Chain(moves * chain.transitions, levels, levels.sum(1))
+    log_likelihood = float(np.log(predictive * peak[key]).sum())
+    return Chain(moves * chain.transitions, levels, levels.sum(1)), log_likelihood
 
 
 @compiled
 def _tally(
     key: np.ndarray, loci: np.ndarray, emission: np.ndarray, transitions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    forward, backward, context, _ = _passes(key, loci, emission, transitions)
-    moves, by_key = np.zeros(transitions.shape, np.float32), np.zeros(emission.shape)
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    forward, backward, context, predictive = _passes(key, loci, emission, transitions)
+    moves = np.zeros(transitions.shape, np.float32)
+    by_key = np.zeros(emission.shape)
     n_states = emission.shape[1]
     for i in range(len(key)):
         for k in range(n_states):
@@ -116,7 +126,7 @@ def _tally(
                 before = forward[i - 1, a]
                 for b in range(n_states):
                     moves[distance, a, b] += before * backward[i, b]
-    return moves, by_key
+    return moves, by_key, predictive
 
 
 def chain_posterior(
@@ -124,11 +134,16 @@ def chain_posterior(
     loci: np.ndarray,
     reads: Reads,
     chain: Chain,
+    out: np.ndarray,
+    *,
+    linkage: float,
     impute: bool,
     probability: float | None,
-    out: np.ndarray,
 ) -> None:
-    """Write one sample's sites x FIELDS. Uncovered sites are left alone unless ``impute``."""
+    """Write the posteriors (B5) of one sample's vector of sites into ``out``, sites x FIELDS.
+
+    Uncovered sites are left alone unless ``impute``. ``linkage`` widens SDs and intervals (B17).
+    """
     key, (rows,) = distinct(key)
     reads = reads.take(rows)
     covered = reads.covered[key]
@@ -137,15 +152,22 @@ def chain_posterior(
     transitions = chain.transitions.astype(np.float32)
     forward, backward, context, predictive = _passes(key[at], loci[at], emission, transitions)
     out[at, LOG_LIKELIHOOD] = np.log(predictive * peak[key[at]]) + reads.log_scale[key[at]]
-    groups = [(at, context)]
+    # A site's own reads alone, in the place of the context, and scaled like it.
+    alone = chain.occupancy / (integrals[0] @ chain.occupancy)[:, None]
+    own_moments = (alone * integrals[1:]).sum(2)
+    groups = [(at, context, linkage)]
     if impute:
         gaps = np.flatnonzero(~covered)
         after = np.searchsorted(at, gaps)
-        groups.append((gaps, _between(loci[gaps], after, loci[at], forward, backward, transitions)))
+        between = _between(loci[gaps], after, loci[at], forward, backward, transitions)
+        groups.append((gaps, between, 0.0))
     densities = np.ascontiguousarray((chain.levels @ LEVEL_BUMPS).T, np.float32)
-    for sites, states in groups:
-        _mix_moments(sites, key, states, integrals, reads.centre, out)
+    for sites, states, doubt in groups:
+        _mix_moments(sites, key, states, integrals, own_moments, doubt, reads.centre, out)
         if probability is not None:
+            if doubt:
+                states *= np.float32(1 - doubt)
+                states += (doubt * alone).astype(np.float32)[key[sites]]
             by_key = np.argsort(key[sites].astype(np.uint16), kind="stable")  # like next to like
             _mix_intervals(
                 sites, by_key, key, states, densities, reads.window, reads.weight, probability, out
@@ -163,7 +185,8 @@ def _between(
 ) -> np.ndarray:
     """What the covered sites on either side say about the state of uncovered ones."""
     n_states = forward.shape[1]
-    context, message = np.empty((len(loci), n_states), np.float32), np.empty(n_states, np.float32)
+    context = np.empty((len(loci), n_states), np.float32)
+    message = np.empty(n_states, np.float32)
     arriving = np.ascontiguousarray(transitions.transpose(0, 2, 1))
     for i, right in enumerate(after):
         distance = _distance_range(covered_loci[right - 1], loci[i]) if right else FAR
@@ -185,17 +208,23 @@ def _mix_moments(
     key: np.ndarray,
     context: np.ndarray,
     integrals: np.ndarray,
+    own_moments: np.ndarray,
+    doubt: float,
     centre: np.ndarray,
     out: np.ndarray,
 ) -> None:
     for i, site in enumerate(sites):
-        row, total, first, second = key[site], 0.0, 0.0, 0.0
+        row = key[site]
+        total = first = second = 0.0
         for k in range(context.shape[1]):
             total += context[i, k] * integrals[0, row, k]
             first += context[i, k] * integrals[1, row, k]
             second += context[i, k] * integrals[2, row, k]
-        out[site, LEVEL] = centre[row] + first / total
-        out[site, STD] = np.sqrt(max(second / total - (first / total) ** 2, 0.0))
+        shift = first / total
+        variance = second / total - shift**2
+        own_error = own_moments[1, row] - 2 * shift * own_moments[0, row] + shift**2
+        out[site, LEVEL] = centre[row] + shift
+        out[site, STD] = np.sqrt(max((1 - doubt) * variance + doubt * own_error, 0.0))
 
 
 @compiled
@@ -211,12 +240,15 @@ def _mix_intervals(
     out: np.ndarray,
 ) -> None:
     n_nodes = weight.shape[1]  # not the constant: a loop of known length is not vectorised
-    by_state, mass = np.empty((N_STATES, n_nodes), np.float32), np.empty(n_nodes, np.float32)
-    row, low, high = -1, 0.0, 1.0
+    by_state = np.empty((N_STATES, n_nodes), np.float32)
+    mass = np.empty(n_nodes, np.float32)
+    row = -1
+    low, high = 0.0, 1.0
     for i in by_key:
         if key[sites[i]] != row:
             row = key[sites[i]]
-            low, high, peak = window[row, 0], window[row, 1], weight[row].max()
+            low, high = window[row, 0], window[row, 1]
+            peak = weight[row].max()
             for q in range(n_nodes):
                 at = posterior.prior_bin(low, high, q)
                 for k in range(N_STATES):

@@ -8,7 +8,7 @@ from skmeth._kernels.distributions import ratio, wilson_interval
 def proportion(
     methylated: np.ndarray, total: np.ndarray, non_conversion: np.ndarray, probability: float | None
 ) -> dict[str, np.ndarray]:
-    """The fields of a summary. A read looks methylated with P = level + (1 - level) * rate."""
+    """The fields of a summary under (B1), each samples x sites, given samples x 1 rates."""
 
     def corrected(share: np.ndarray) -> np.ndarray:
         return np.maximum(share - non_conversion, 0) / (1 - non_conversion)

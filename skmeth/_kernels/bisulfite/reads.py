@@ -14,6 +14,10 @@ from skmeth._kernels.posterior import N_NODES
 LEVEL_BUMPS = posterior.bumps(32)
 _BUMPS_BY_BIN = np.ascontiguousarray(LEVEL_BUMPS.T)
 
+# Regions are rounded to a grid, so that many share a row.
+_STEPS_PER_OCTAVE = 16
+_STEPS_PER_SD = 8
+
 
 class Reads(NamedTuple):
     """One row for each distinct pair; the likelihood is over exp(log_scale)."""
@@ -29,13 +33,53 @@ class Reads(NamedTuple):
         return Reads(*(part.take(rows, axis=int(part.ndim == 3)) for part in self))
 
 
-def tabulate_reads(
+class Pairs(NamedTuple):
+    """Distinct cells. A region's effective reads need not be whole."""
+
+    methylated: np.ndarray
+    total: np.ndarray
+    non_conversion: np.ndarray
+
+
+def list_sites(
     methylated: np.ndarray, total: np.ndarray, non_conversion: np.ndarray
-) -> tuple[np.ndarray, Reads]:
-    """Each cell's row in the table, and the table, for samples x sites counts."""
+) -> tuple[np.ndarray, Pairs]:
+    """Each cell's row and the rows for (B2), from samples x sites counts and each sample's rate."""
     rates, rate_of_sample = np.unique(non_conversion, return_inverse=True)
     key, (m, n, rate) = distinct(methylated, total, rate_of_sample[:, None])
-    window, weight, integrals, centre, peak = _integrate(m, n, rates[rate], _BUMPS_BY_BIN)
+    return key, Pairs(m.astype(float), n.astype(float), rates[rate])
+
+
+def to_grid(share: np.ndarray, effective: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Regions' shares and effective reads as whole steps (B16), in the same shape."""
+    octaves = np.log2(np.maximum(effective, 1))
+    depth_step = np.where(effective > 0, 1 + np.rint(_STEPS_PER_OCTAVE * octaves), 0)
+    _, angle = _grid(depth_step)
+    return np.rint(np.arcsin(np.sqrt(share)) / angle), depth_step
+
+
+def list_regions(
+    share_step: np.ndarray, depth_step: np.ndarray, non_conversion: np.ndarray
+) -> tuple[np.ndarray, Pairs]:
+    """As `list_sites`, from samples x regions steps (B16)."""
+    key, steps = list_sites(share_step, depth_step, non_conversion)
+    total, angle = _grid(steps.total)
+    methylated = total * np.sin(angle * steps.methylated) ** 2
+    return key, Pairs(methylated, total, steps.non_conversion)
+
+
+def _grid(depth_step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The reads, and the step in arcsin(sqrt(share)), whose SD is 1 / (2 sqrt(reads))."""
+    total = 2 ** ((depth_step - 1) / _STEPS_PER_OCTAVE)
+    n_steps = np.ceil(np.pi * _STEPS_PER_SD * np.sqrt(total))
+    return np.where(depth_step > 0, total, 0), np.pi / 2 / n_steps
+
+
+def tabulate_reads(key: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, Reads]:
+    """The integrals (B4) of the rows that ``key`` uses, and a key of the same shape into them."""
+    key, (rows,) = distinct(key)
+    m, n, rate = (part[rows] for part in pairs)
+    window, weight, integrals, centre, peak = _integrate(m, n, rate, _BUMPS_BY_BIN)
     return key, Reads(n > 0, window, weight, integrals, centre, peak + log_choose(n, m))
 
 
@@ -44,9 +88,13 @@ def _integrate(
     methylated: np.ndarray, total: np.ndarray, non_conversion: np.ndarray, bumps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     n = len(total)
-    window, weight = np.empty((n, 2)), np.empty((n, N_NODES))
-    integrals, centre, peak = np.zeros((3, n, bumps.shape[1])), np.empty(n), np.empty(n)
-    level, log_likelihood = np.empty(N_NODES), np.empty(N_NODES)
+    window = np.empty((n, 2))
+    weight = np.empty((n, N_NODES))
+    integrals = np.zeros((3, n, bumps.shape[1]))
+    centre = np.empty(n)
+    peak = np.empty(n)
+    level = np.empty(N_NODES)
+    log_likelihood = np.empty(N_NODES)
     for i in range(n):
         low, high, tight = 0.0, 1.0, False
         while not tight:
