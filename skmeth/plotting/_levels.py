@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from sklearn.base import BaseEstimator
 from sklearn.metrics import auc, roc_curve
 
 from skmeth._genome.contigs import plain_contig
@@ -25,6 +25,8 @@ from skmeth.plotting._canvas import (
     visible,
 )
 
+_DASHES = ("-", "--", ":", "-.")
+
 
 def along_locus(
     annotated: AnnData,
@@ -35,17 +37,42 @@ def along_locus(
     samples: Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Levels and their intervals, from :func:`skmeth.annotate`; by default of four samples."""
+    """Draw levels and their intervals along a stretch of the genome.
+
+    Parameters
+    ----------
+    annotated : AnnData
+        What :func:`skmeth.annotate` gives for a quantifier.
+    chrom : str
+    start, end : int
+        0-based and half-open.
+    samples : sequence of str, optional
+        By default, the first four.
+    ax : Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import skmeth
+    >>> cpgs, _ = skmeth.datasets.simulate_rrbs(500)
+    >>> levels = skmeth.annotate(skmeth.RRBSQuantifier().fit(cpgs), cpgs)
+    >>> skmeth.plotting.along_locus(levels, "chr1", 0, 5000).get_xlabel()
+    'position on chr1'
+    """
     require_annotated(annotated, levels=True)
     var = results_table(annotated, keys.CHROM)
     middle = var[keys.POS] if keys.POS in var else (var[keys.START] + 1 + var[keys.END]) / 2
-    on_contig = var[keys.CHROM].astype("category").map(plain_contig, "ignore") == plain_contig(
-        chrom
-    )
+    contigs = var[keys.CHROM].astype("category").map(plain_contig, "ignore")
+    on_contig = contigs == plain_contig(chrom)
     columns = np.flatnonzero(on_contig & (middle > start) & (middle <= end))
     if not len(columns):
         raise ValueError(f"Nothing lies in {chrom}:{start}-{end}. Choose another locus.")
-    ax, x = canvas(ax, f"position on {chrom}", "methylation level"), middle.to_numpy()[columns]
+    ax = canvas(ax, f"position on {chrom}", "methylation level")
+    x = middle.to_numpy()[columns]
     names = chosen_samples(annotated.obs_names, samples, 4)
     for name, colour, marker in zip(names, cycle(COLOURS), cycle(MARKERS)):
         row = annotated.obs_names.get_loc(name)
@@ -66,7 +93,27 @@ def along_locus(
 def against_reference(
     reference: pd.DataFrame, levels: pd.DataFrame, *, ax: Axes | None = None
 ) -> Axes:
-    """The density of levels against a reference, both samples x regions, with their correlation."""
+    """Draw levels against a reference, with their correlation.
+
+    Parameters
+    ----------
+    reference, levels : DataFrame of shape (n_samples, n_regions)
+        Known and estimated levels, matched by name.
+    ax : Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import skmeth
+    >>> cpgs, truth = skmeth.datasets.simulate_rrbs(500)
+    >>> levels = skmeth.RRBSQuantifier().fit_transform(cpgs)
+    >>> skmeth.plotting.against_reference(truth, levels).get_xlabel()
+    'reference level'
+    """
     known, found = paired_levels(reference, levels)
     ax = canvas(ax, "reference level", "estimated level")
     if len(known) < 5000:
@@ -86,26 +133,76 @@ def roc(
     label: str = "",
     ax: Axes | None = None,
 ) -> Axes:
-    """The ROC curve for reference levels above ``cut``. Call it again to add another method."""
+    """Draw the ROC curve of levels. Call it again on the same axes to add another method.
+
+    Parameters
+    ----------
+    reference, levels : DataFrame of shape (n_samples, n_regions)
+        Known and estimated levels, matched by name.
+    cut : float, default=0.6
+        Reference levels above this count as methylated.
+    label : str, optional
+        The method's name in the legend.
+    ax : Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import skmeth
+    >>> cpgs, truth = skmeth.datasets.simulate_rrbs(500)
+    >>> levels = skmeth.RRBSQuantifier().fit_transform(cpgs)
+    >>> skmeth.plotting.roc(truth, levels).get_ylabel()
+    'true positive rate'
+    """
     known, found = paired_levels(reference, levels)
     false, true, _ = roc_curve(known > cut, found)
-    ax, shown = canvas(ax, "false positive rate", "true positive rate"), visible(false, true)
-    n = len(ax.lines)
-    style: dict[str, Any] = {
-        "color": COLOURS[n % len(COLOURS)],
-        "linestyle": ("-", "--", ":", "-.")[n % 4],
-    }
-    ax.plot(false[shown], true[shown], label=f"{label} AUC {auc(false, true):.3f}".strip(), **style)
+    ax = canvas(ax, "false positive rate", "true positive rate")
+    shown = visible(false, true)
+    n_drawn = len(ax.lines)
+    ax.plot(
+        false[shown],
+        true[shown],
+        color=COLOURS[n_drawn % len(COLOURS)],
+        linestyle=_DASHES[n_drawn % len(_DASHES)],
+        label=f"{label} AUC {auc(false, true):.3f}".strip(),
+    )
     return legend(ax)
 
 
-def prior(fitted: Any, *, samples: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
-    """The distribution of levels that a quantifier learned; by default for six samples."""
+def prior(
+    fitted: BaseEstimator, *, samples: Sequence[str] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the distribution of levels that a quantifier learned.
+
+    Parameters
+    ----------
+    fitted : BayesMethylSeq or RRBSQuantifier
+        With ``model="empirical"``.
+    samples : sequence of str, optional
+        By default, the first six.
+    ax : Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import skmeth
+    >>> cpgs, _ = skmeth.datasets.simulate_rrbs(500)
+    >>> len(skmeth.plotting.prior(skmeth.RRBSQuantifier().fit(cpgs)).lines)
+    4
+    """
     if not hasattr(fitted, "prior_"):
         raise ValueError("Give a fitted BayesMethylSeq or RRBSQuantifier with model='empirical'.")
     ax = canvas(ax, "methylation level", "density")
     names = chosen_samples(fitted.prior_.index, samples, len(COLOURS))
-    for name, colour, dashes in zip(names, cycle(COLOURS), cycle(("-", "--", ":", "-."))):
+    for name, colour, dashes in zip(names, cycle(COLOURS), cycle(_DASHES)):
         ax.plot(100 * fitted.prior_.loc[name], color=colour, linestyle=dashes, label=name)
     ax.set(yscale="log")
     return legend(ax)

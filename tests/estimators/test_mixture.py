@@ -4,6 +4,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from accuracy import mixtures as real
 from scipy import sparse, stats
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -307,11 +308,10 @@ def test_never_far_behind_a_threshold(regime):
         assert found[name] < found["above the mean"] + 0.03
 
 
-def test_real_windows_against_bisulfite(data):
-    table = pd.read_table(data / "mbd-coral/windows_1kb.tsv.gz").query("bs_meth + bs_unmeth >= 200")
-    reads, unbound = (table.filter(like=part).to_numpy().T for part in ("captured.", "unbound."))
-    adata = anndata.AnnData(reads, layers={"unbound": unbound})
-    truth = (4 * table["bs_meth"] > table["bs_unmeth"]).to_numpy()
+@pytest.mark.usefixtures("data")
+def test_real_windows_against_bisulfite():
+    adata, truth = real.coral("windows_1kb")
+    reads, truth = adata.X, truth[0]
     plain = methylated(NBMixture().fit(adata), adata)
     assert (np.diff(np.take_along_axis(plain, reads.argsort(1), 1)) > -1e-12).all()
     assert ((plain > 0.5) != truth).mean() < (sweep.plain_threshold(reads) != truth).mean()
@@ -320,14 +320,9 @@ def test_real_windows_against_bisulfite(data):
 
 
 @pytest.mark.parametrize("width", [300, 1000, 5000])
-def test_real_windows_without_reads_are_background(data, width):
-    reads = pd.read_table(data / "mbd-prostate-chr21/reads.tsv.gz")
-    reads = reads[reads["sample"].str.endswith("MBDIP")]
-    n_windows = reads["pos"].max() // width + 1
-    counts = [
-        np.bincount(own // width, minlength=n_windows) for _, own in reads.groupby("sample")["pos"]
-    ]
-    adata = anndata.AnnData(np.array(counts))
+@pytest.mark.usefixtures("data")
+def test_real_windows_without_reads_are_background(width):
+    adata = real.prostate(width)
     found = methylated(NBMixture().fit(adata), adata)
     assert found[adata.X == 0].max() < 0.1
     assert 0.05 < (found > 0.5).mean() < 0.35

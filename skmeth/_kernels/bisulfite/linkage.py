@@ -74,15 +74,15 @@ def _correlation(methylated: np.ndarray, total: np.ndarray, pairs: SitePairs) ->
 def _shared_reads(total: np.ndarray, pairs: SitePairs) -> np.ndarray:
     """(B13): sites that share reads are closer in depth than Poisson chance allows."""
 
-    def evenness(first: np.ndarray, second: np.ndarray, in_range: np.ndarray) -> np.ndarray:
-        expected = _UNSHARED[np.minimum(first + second, len(_UNSHARED) - 1)]
-        return _shortfall(_imbalance(first, second), expected, in_range)
+    def compared(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _imbalance(first, second), _UNSHARED[np.minimum(first + second, len(_UNSHARED) - 1)]
 
-    near = evenness(total[pairs.first], total[pairs.second], pairs.distance_range)
     # Depth that is as even between sites far apart was made so, and is no sign of long reads.
-    far = evenness(total, np.roll(total, len(total) // 2), np.zeros(len(total), int))[0]
+    far, expected = compared(total, np.roll(total, len(total) // 2))
+    usual = min(far.sum() / max(expected.sum(), 1), 1)
+    near, expected = compared(total[pairs.first], total[pairs.second])
     # The capped imbalance falls about as the root of the share of reads that are not shared.
-    return 1 - (1 - np.maximum(near - far, 0)) ** 2
+    return 1 - (1 - _shortfall(near, usual * expected, pairs.distance_range)) ** 2
 
 
 def _agreement(methylated: np.ndarray, total: np.ndarray, pairs: SitePairs) -> np.ndarray:

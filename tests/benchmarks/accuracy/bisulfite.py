@@ -55,4 +55,20 @@ def bisulfite():
         yield row
 
 
-TABLES = [bisulfite]
+def bisulfite_windows():
+    """How often two technical replicates agree within 1.96 of the SD of their difference."""
+    for name in ("rrbs-encode-h1-k562", "wgbs-h1-imr90-chr21") if DATA else ():
+        replicates = inputs.real_bisulfite(name)[:2]
+        for width in (1000, 10_000):
+            row = {"data": name, "window": width}
+            for model in ("published", "empirical"):
+                fitted = skmeth.RRBSQuantifier(model, width).fit(replicates)
+                level, std = (
+                    each.to_numpy() for each in fitted.predict(replicates, return_std=True)
+                )
+                apart = np.abs(level[0] - level[1])
+                row[model] = float((apart <= 1.96 * np.hypot(*std))[np.isfinite(apart)].mean())
+            yield row
+
+
+TABLES = [bisulfite, bisulfite_windows]
