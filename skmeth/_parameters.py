@@ -32,5 +32,6 @@ def check_whole(name: str, value: object, low: int, high: float = np.inf) -> Non
         raise ValueError(f"{name}={value!r} is not valid. Give a whole number {span}.")
 
 
-def one_or_many(values: T | Iterable[T]) -> list[T]:
+def one_or_many(values: Iterable[T]) -> list[T]:
+    """The values as a list; a lone number is taken for a list of one."""
     return list(values) if isinstance(values, Iterable) else [values]

@@ -26,7 +26,24 @@ __all__ = [
 
 
 def paired_levels(reference: pd.DataFrame, levels: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The cells that two samples x regions tables both have, matched by name, as flat arrays."""
+    """Pair the levels of two tables.
+
+    Parameters
+    ----------
+    reference, levels : DataFrame of shape (n_samples, n_regions)
+        Known and estimated levels, from 0 to 1. The cells that both have are matched by name.
+
+    Returns
+    -------
+    known, found : ndarray of shape (n_cells,)
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> known = pd.DataFrame({"a": [0.0, 0.5], "b": [0.75, 1.0]})
+    >>> paired_levels(known, known[["b"]] / 2)
+    (array([0.75, 1.  ]), array([0.375, 0.5  ]))
+    """
     known, found = (t.to_numpy(float).ravel() for t in reference.align(levels, join="inner"))
     both = ~np.isnan(known + found)
     if not both.any():
@@ -40,17 +57,70 @@ def paired_levels(reference: pd.DataFrame, levels: pd.DataFrame) -> tuple[np.nda
 
 
 def level_error(reference: pd.DataFrame, levels: pd.DataFrame) -> float:
-    """The mean squared error."""
+    """The mean squared error.
+
+    Parameters
+    ----------
+    reference, levels : DataFrame of shape (n_samples, n_regions)
+        Known and estimated levels, from 0 to 1. The cells that both have are matched by name.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> known = pd.DataFrame({"a": [0.0, 0.5], "b": [0.75, 1.0]})
+    >>> level_error(known, known + 0.5)
+    0.25
+    """
     return float(np.mean(np.subtract(*paired_levels(reference, levels)) ** 2))
 
 
 def level_correlation(reference: pd.DataFrame, levels: pd.DataFrame) -> float:
-    """Pearson's correlation."""
+    """Pearson's correlation.
+
+    Parameters
+    ----------
+    reference, levels : DataFrame of shape (n_samples, n_regions)
+        Known and estimated levels, from 0 to 1. The cells that both have are matched by name.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> known = pd.DataFrame({"a": [0.0, 0.5], "b": [0.75, 1.0]})
+    >>> round(level_correlation(known, 1 - known), 6)
+    -1.0
+    """
     return float(np.corrcoef(*paired_levels(reference, levels))[0, 1])
 
 
 def level_auc(reference: pd.DataFrame, levels: pd.DataFrame, cut: float = 0.6) -> float:
-    """The area under the ROC curve for reference levels above ``cut``, as in Wu et al."""
+    """The area under the ROC curve for telling methylated regions from the others.
+
+    Parameters
+    ----------
+    reference, levels : DataFrame of shape (n_samples, n_regions)
+        Known and estimated levels, from 0 to 1. The cells that both have are matched by name.
+    cut : float, default=0.6
+        The reference level above which a region is methylated; Wu et al.'s by default.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> known = pd.DataFrame({"a": [0.0, 0.5], "b": [0.75, 1.0]})
+    >>> level_auc(known, known / 2)
+    1.0
+    """
     known, found = paired_levels(reference, levels)
     return float(roc_auc_score(known > cut, found))
 
@@ -58,8 +128,16 @@ def level_auc(reference: pd.DataFrame, levels: pd.DataFrame, cut: float = 0.6) -
 def call_rates(truth: pd.Series, calls: pd.Series) -> pd.Series:
     """Sensitivity, specificity, realised ``fdr``, ``false_omission`` rate and ``f1`` of calls.
 
-    Sites are matched by name. One that was filtered out is not called; one without a label is
-    ignored. ``fdr`` and ``false_omission`` are Hu et al.'s false positive and negative rates.
+    Parameters
+    ----------
+    truth, calls : Series of bool
+        Sites are matched by name. One that was filtered out is not called; one without a label is
+        ignored.
+
+    Returns
+    -------
+    Series
+        ``fdr`` and ``false_omission`` are Hu et al.'s false positive and negative rates.
 
     Examples
     --------
@@ -99,15 +177,54 @@ def _score_calls(truth: pd.Series, metric: str, estimator: Any, X: AnnData, y: A
 
 
 def level_scorer(reference: pd.DataFrame, metric: str = "error") -> Callable[..., float]:
-    """A ``scoring=`` for quantifiers: minus the ``"error"``, the ``"correlation"`` or ``"auc"``.
+    """Make a ``scoring=`` for quantifiers.
 
     Only cells with a level are scored, so a stricter filter wins by dropping the hard ones.
+
+    Parameters
+    ----------
+    reference : DataFrame of shape (n_samples, n_regions)
+        Known levels.
+    metric : {"error", "correlation", "auc"}, default="error"
+        The error is negated, so that higher is better.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X)``.
+
+    Examples
+    --------
+    >>> from skmeth import TPEQuantifier, datasets
+    >>> tags, truth = datasets.simulate_methylseq(200)
+    >>> level_scorer(truth, "correlation")(TPEQuantifier().fit(tags), tags) > 0.9
+    True
     """
     check_option("metric", metric, ("error", "correlation", "auc"))
     return partial(_score_levels, reference, metric)
 
 
 def asm_scorer(truth: pd.Series, metric: str = "f1") -> Callable[..., float]:
-    """A ``scoring=`` for calls: ``"f1"``, ``"sensitivity"``, ``"specificity"``, -``"fdr"``."""
+    """Make a ``scoring=`` for calls.
+
+    Parameters
+    ----------
+    truth : Series of bool
+        Known ASM labels, by site.
+    metric : {"f1", "sensitivity", "specificity", "fdr"}, default="f1"
+        The FDR is negated, so that higher is better.
+
+    Returns
+    -------
+    callable
+        ``scorer(estimator, X)``.
+
+    Examples
+    --------
+    >>> from skmeth import ASMScreener, datasets
+    >>> snps, truth = datasets.simulate_hu2013(500)
+    >>> asm_scorer(truth)(ASMScreener("published").fit(snps), snps) > 0.7
+    True
+    """
     check_option("metric", metric, ("f1", "sensitivity", "specificity", "fdr"))
     return partial(_score_calls, truth, metric)

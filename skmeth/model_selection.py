@@ -15,6 +15,11 @@ class AllSamples(BaseCrossValidator):
     For use with the scorers in :mod:`skmeth.metrics`: their reference plays no part in the fit,
     so no sample need be held out. Never use it with a classifier's labels.
 
+    References
+    ----------
+    scikit-learn's protocol for splitters:
+    https://scikit-learn.org/stable/glossary.html#term-CV-splitter
+
     Examples
     --------
     >>> from sklearn.model_selection import GridSearchCV
@@ -28,9 +33,33 @@ class AllSamples(BaseCrossValidator):
     def split(
         self, X: Any, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the positions of all samples, twice over."""
+        """Make the one split.
+
+        Parameters
+        ----------
+        X : AnnData or array of shape (n_samples, n_sites)
+        y, groups : None
+            Ignored.
+
+        Yields
+        ------
+        train, test : ndarray
+            Both are the positions of all samples.
+        """
         yield np.arange(X.shape[0]), np.arange(X.shape[0])
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """Always 1."""
+        """Count the splits.
+
+        Parameters
+        ----------
+        X : AnnData or array of shape (n_samples, n_sites)
+        y, groups : None
+            Ignored.
+
+        Returns
+        -------
+        int
+            Always 1.
+        """
         return 1

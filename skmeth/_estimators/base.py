@@ -31,8 +31,8 @@ def fitting(
 
     @wraps(fit)
     def afresh(self: Estimator, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Estimator:
-        state = vars(self)
-        for name in state.pop("_fitted_names", ()):
+        state: dict[str, object] = self.__dict__
+        for name in getattr(self, "_fitted_names", ()):
             state.pop(name, None)
         before = set(state)
         try:
@@ -42,7 +42,7 @@ def fitting(
             for name in set(state) - before:
                 del state[name]
             raise
-        state["_fitted_names"] = sorted(set(state) - before)
+        state["_fitted_names"] = [*sorted(set(state) - before), "_fitted_names"]
         return self
 
     return afresh

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, Generic, NamedTuple
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, overload
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmeth._blocks.lazy import Matrix
 from skmeth._blocks.tasks import Block, Detail, Task
 from skmeth._estimators.base import ScoreMixin, SiteEstimator
-from skmeth._estimators.regions import find_regions
+from skmeth._estimators.regions import RegionsLike, find_regions
 from skmeth._kernels.distributions import ratio
 from skmeth._kernels.posterior import BIN_EDGES, BIN_WIDTHS
 from skmeth._layout.counts import Counts
@@ -38,7 +38,7 @@ class Quantifier(TransformerMixin, SiteEstimator):
 
     _layers: ClassVar[tuple[str, ...]] = ()
     _regions: Regions
-    regions: str | pd.DataFrame | None
+    regions: RegionsLike
     chrom_key: str
     pos_key: str
 
@@ -47,15 +47,47 @@ class Quantifier(TransformerMixin, SiteEstimator):
         raise NotImplementedError
 
     def transform(self, X: AnnData) -> pd.DataFrame:
-        """Levels, samples x regions; NaN where there are no data."""
+        """Turn counts into levels.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_sites)
+            Any samples, on the sites of the fit.
+
+        Returns
+        -------
+        DataFrame of shape (n_samples, n_regions)
+            NaN where there are no data.
+        """
         return self._frames(X, "level")[0]
 
-    def predict(self, X: AnnData) -> Any:
-        """The same as :meth:`transform`."""
+    def predict(self, X: AnnData) -> pd.DataFrame:
+        """Turn counts into levels, as :meth:`transform` does.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_sites)
+            Any samples, on the sites of the fit.
+
+        Returns
+        -------
+        DataFrame of shape (n_samples, n_regions)
+            NaN where there are no data.
+        """
         return self._frames(X, "level")[0]
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the regions."""
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """Name the regions.
+
+        Parameters
+        ----------
+        input_features : array-like, optional
+            Ignored: the sites were named at fit.
+
+        Returns
+        -------
+        ndarray of str
+        """
         check_is_fitted(self)
         return self._regions.names.to_numpy(object)
 
@@ -96,20 +128,72 @@ class UncertainQuantifier(ScoreMixin, Quantifier):
 
     _layers = ("std", "lower", "upper")
 
-    def predict(self, X: AnnData, return_std: bool = False) -> Any:
-        """Levels, samples x regions; with ``return_std``, levels and their SDs."""
-        return tuple(self._frames(X, "level", "std")) if return_std else super().predict(X)
+    @overload
+    def predict(self, X: AnnData, return_std: Literal[False] = False) -> pd.DataFrame: ...
+
+    @overload
+    def predict(
+        self, X: AnnData, return_std: Literal[True]
+    ) -> tuple[pd.DataFrame, pd.DataFrame]: ...
+
+    def predict(
+        self, X: AnnData, return_std: bool = False
+    ) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
+        """Turn counts into levels, and their SDs if asked.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_sites)
+            Any samples, on the sites of the fit.
+        return_std : bool, default=False
+
+        Returns
+        -------
+        level : DataFrame of shape (n_samples, n_regions)
+            NaN where there are no data.
+        std : DataFrame of the same shape
+            Only with ``return_std``.
+        """
+        if not return_std:
+            return super().predict(X)
+        level, std = self._frames(X, "level", "std")
+        return level, std
 
     def predict_interval(
         self, X: AnnData, coverage: float = DEFAULT_PROBABILITY
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The lower and upper ends of equal-tailed intervals, each samples x regions."""
+        """Give each level's equal-tailed interval.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_sites)
+            Any samples, on the sites of the fit.
+        coverage : float, default=0.95
+            The probability that an interval holds the level.
+
+        Returns
+        -------
+        lower, upper : DataFrame of shape (n_samples, n_regions)
+        """
         check_between("coverage", coverage, 0, 1)
         lower, upper = self._frames(X, "lower", "upper", probability=coverage)
         return lower, upper
 
-    def score(self, X: AnnData, y: Any = None) -> float:
-        """The mean predictive log-likelihood of a sample's counts in a region."""
+    def score(self, X: AnnData, y: object = None) -> float:
+        """Say how well the model predicts the counts.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_sites)
+            Any samples, on the sites of the fit.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            The mean predictive log-likelihood of a sample's counts in a region.
+        """
         counts, work, tasks, _ = self._plan(X, None)
         sums = np.sum(list(counts.map_tasks(partial(_sum_log_likelihood, work), tasks)), axis=0)
         return float(ratio(*sums))

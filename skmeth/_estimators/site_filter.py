@@ -1,8 +1,10 @@
 """Drop sites by their counts, or by name or place."""
 
+import os
 from collections.abc import Collection
 from functools import partial
-from typing import Any, Self
+from pathlib import Path
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,14 +12,15 @@ from anndata import AnnData
 
 from skmeth._blocks.tasks import Block
 from skmeth._estimators.base import SiteSelector, fitting
-from skmeth._genome.intervals import covers, require_common_contig
+from skmeth._estimators.regions import names_intervals, sites_within
 from skmeth._layout import keys
 from skmeth._layout.annotations import site_mask
 from skmeth._layout.counts import Counts, counted
 from skmeth._layout.finding import find_counts
 from skmeth._layout.outputs import add_site_results
-from skmeth._layout.sites import find_coordinates, require_coordinates, table_intervals
 from skmeth._parameters import check_whole
+
+Exclusions: TypeAlias = str | Collection[str] | os.PathLike[str] | pd.DataFrame
 
 
 class SiteFilter(SiteSelector):
@@ -33,9 +36,9 @@ class SiteFilter(SiteSelector):
     min_count, min_samples : int, default=1
         At least ``min_samples`` samples must have ``min_count`` reads. A shared control speaks
         for all samples.
-    exclude : str, collection of str or DataFrame, optional
-        Sites to drop whatever their counts: a boolean ``var`` column, site names, or a table
-        of intervals with ``chrom``, ``start`` and ``end``.
+    exclude : str, collection of str, path or DataFrame, optional
+        Sites to drop whatever their counts: a boolean ``var`` column, site names, a BED file, or
+        a table of intervals with ``chrom``, ``start`` and ``end``.
     layer, genotype_layer, control, chrom_key, pos_key : str
         Where the reads (None: ``X``), genotypes, MspI tags and coordinates are, if present.
     n_jobs : int, default=-1
@@ -45,6 +48,11 @@ class SiteFilter(SiteSelector):
     ----------
     support_ : ndarray of shape (n_sites,)
         Which of ``sites_`` are kept.
+
+    References
+    ----------
+    Hu, Ji, Xu and Ting (2013), Statistics in Biosciences 5:179-197.
+    Wu, Yi, Absher and Zhi (2011), PLoS ONE 6:e21034.
 
     Examples
     --------
@@ -59,7 +67,7 @@ class SiteFilter(SiteSelector):
         min_total: int = 0,
         min_count: int = 1,
         min_samples: int = 1,
-        exclude: str | Collection[str] | pd.DataFrame | None = None,
+        exclude: Exclusions | None = None,
         *,
         layer: str | None = None,
         genotype_layer: str = keys.GENOTYPE,
@@ -80,8 +88,19 @@ class SiteFilter(SiteSelector):
         self.n_jobs = n_jobs
 
     @fitting
-    def fit(self, X: AnnData, y: Any = None) -> Self:
-        """Choose the sites. ``y`` is ignored."""
+    def fit(self, X: AnnData, y: object = None) -> Self:
+        """Choose the sites.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_sites)
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         limits = {name: getattr(self, name) for name in ("min_total", "min_count", "min_samples")}
         for name, value in limits.items():
             check_whole(name, value, 0)
@@ -98,13 +117,11 @@ class SiteFilter(SiteSelector):
         self._remember_sites(counts)
         return self
 
-    def _excluded(self, X: AnnData, exclude: str | Collection[str] | pd.DataFrame) -> np.ndarray:
-        if isinstance(exclude, pd.DataFrame):
-            found = find_coordinates(X, self.chrom_key, self.pos_key)
-            places = require_coordinates(found, "Excluding intervals")
-            intervals = table_intervals(exclude)
-            require_common_contig(intervals, places)
-            return covers(intervals, places)
+    def _excluded(self, X: AnnData, exclude: Exclusions) -> np.ndarray:
+        if isinstance(exclude, str) and names_intervals(X, exclude):
+            exclude = Path(exclude)
+        if isinstance(exclude, pd.DataFrame | os.PathLike):
+            return sites_within(X, exclude, self.chrom_key, self.pos_key)
         return site_mask(X, exclude, "exclude")
 
     def _counts(self, X: AnnData) -> Counts:
@@ -115,7 +132,7 @@ class SiteFilter(SiteSelector):
         return self.support_
 
     def _annotate(self, X: AnnData) -> AnnData:
-        return add_site_results(X, pd.DataFrame({"kept": self.support_}, self.sites_))
+        return add_site_results(X, pd.DataFrame({keys.KEPT: self.support_}, self.sites_))
 
 
 def _deep_enough(block: Block, min_total: int, min_count: int, min_samples: int) -> np.ndarray:

@@ -9,7 +9,7 @@ MAX_SIZE = 1e8
 
 
 def nb_logpmf(count: np.ndarray, mean: ArrayLike, size: ArrayLike) -> np.ndarray:
-    """Negative binomial with variance mean + mean**2 / size; Poisson where size is infinite."""
+    """(C3), Poisson where the size is infinite. The arguments broadcast, here and below."""
     mean, poisson = np.asarray(mean), np.isinf(size)
     size = np.where(poisson, 1, size)
     rising = special.gammaln(count + size) - special.gammaln(size) - count * np.log(size)
@@ -19,24 +19,25 @@ def nb_logpmf(count: np.ndarray, mean: ArrayLike, size: ArrayLike) -> np.ndarray
 
 
 def nb_mean_score(count: np.ndarray, mean: np.ndarray, size: ArrayLike) -> np.ndarray:
-    """d nb_logpmf / d log mean."""
+    """d nb_logpmf / d log mean, (C4)."""
     return (count - mean) / (1 + mean / size)
 
 
 def nb_size_score(count: np.ndarray, mean: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """d nb_logpmf / d log size."""
+    """d nb_logpmf / d log size, (C4)."""
     rising = special.digamma(count + size) - special.digamma(size)
     return size * (rising - np.log1p(mean / size)) - nb_mean_score(count, mean, size)
 
 
 def log_choose(n: np.ndarray, k: np.ndarray) -> np.ndarray:
+    """The log binomial coefficient, as in (A2)."""
     return -np.log1p(n) - special.betaln(k + 1, n - k + 1)
 
 
 def wilson_interval(
     share: np.ndarray, n: np.ndarray, probability: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Wilson's score interval for a share of n trials."""
+    """Wilson's score interval for a share of n trials, (C5)."""
     z = special.ndtri(0.5 + probability / 2)
     centre = (n * share + z**2 / 2) / (n + z**2)
     half = z * np.sqrt(n * share * (1 - share) + z**2 / 4) / (n + z**2)

@@ -5,7 +5,7 @@ from scipy import stats
 
 
 def bayesian_qvalues(probability: np.ndarray) -> np.ndarray:
-    """The mean of 1 - P over the shortest top list that holds each item and its ties.
+    """(C1), by item: the mean of 1 - P over the shortest top list that holds it and its ties.
 
     ``qvalue <= fdr`` is Hu et al.'s equation 11, with the list's length as its denominator.
     """
@@ -17,6 +17,7 @@ def bayesian_qvalues(probability: np.ndarray) -> np.ndarray:
 
 
 def benjamini_hochberg(pvalue: np.ndarray) -> np.ndarray:
+    """(C2), by item."""
     tested = ~np.isnan(pvalue)
     qvalue = np.full(len(pvalue), np.nan)
     qvalue[tested] = stats.false_discovery_control(pvalue[tested])

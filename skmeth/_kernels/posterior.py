@@ -21,6 +21,7 @@ _NEGLIGIBLE = 15.0  # nats below the likelihood's peak
 
 @compiled
 def to_level(s: float) -> float:
+    """(C6)."""
     return s * s * (3 - 2 * s)
 
 
@@ -31,11 +32,12 @@ BIN_WIDTHS = np.diff(BIN_EDGES)
 
 
 def normalised(densities: np.ndarray) -> np.ndarray:
+    """Densities along a last axis of N_BINS, scaled to integrate to 1 as in (C8)."""
     return densities / (densities @ BIN_WIDTHS)[..., None]
 
 
 def bumps(n: int) -> np.ndarray:
-    """n x N_BINS overlapping densities, evenly spaced in s, that mix into any smooth prior."""
+    """n x N_BINS overlapping densities, evenly spaced in s, that mix into any smooth prior: (C8)."""
     distance = ((_EDGES[1:] + _EDGES[:-1]) / 2 - np.linspace(0, 1, n)[:, None]) * (n - 1)
     # The faint flat part leaves every level open to data that insist on it.
     return normalised(np.exp(-0.5 * (distance / 0.6) ** 2)) * (1 - 1e-4) + 1e-4
@@ -43,6 +45,7 @@ def bumps(n: int) -> np.ndarray:
 
 @compiled
 def place_nodes(low: float, high: float, level: np.ndarray) -> None:
+    """Write the N_NODES levels of (C6), for s from ``low`` to ``high``."""
     step = (high - low) / N_NODES
     for i in range(N_NODES):
         level[i] = to_level(low + (i + 0.5) * step)
@@ -50,7 +53,7 @@ def place_nodes(low: float, high: float, level: np.ndarray) -> None:
 
 @compiled
 def close_in(low: float, high: float, log_likelihood: np.ndarray) -> tuple[float, float, bool]:
-    """The range of s to try next, and whether the present one is tight enough to keep."""
+    """The range of s in (C6) to try next, and whether the present one is tight enough to keep."""
     floor = log_likelihood.max() - _NEGLIGIBLE
     first, last = 0, N_NODES - 1
     while first < last and log_likelihood[first] < floor:
@@ -65,7 +68,7 @@ def close_in(low: float, high: float, log_likelihood: np.ndarray) -> tuple[float
 
 @compiled
 def weigh(low: float, high: float, log_likelihood: np.ndarray, weight: np.ndarray) -> float:
-    """Each node's likelihood times its width in level, over the peak, whose log is returned."""
+    """Write the N_NODES terms of (C6), over the likelihood's peak, whose log is returned."""
     peak, step = log_likelihood.max(), (high - low) / N_NODES
     for i in range(N_NODES):
         s = low + (i + 0.5) * step
@@ -75,12 +78,13 @@ def weigh(low: float, high: float, log_likelihood: np.ndarray, weight: np.ndarra
 
 @compiled
 def prior_bin(low: float, high: float, node: int) -> int:
+    """The bin of a prior (C8) that a node lies in."""
     return min(int((low + (node + 0.5) * (high - low) / N_NODES) * N_BINS), N_BINS - 1)
 
 
 @compiled
 def moments(level: np.ndarray, mass: np.ndarray) -> tuple[float, float, float]:
-    """Total mass, mean and variance."""
+    """Total mass, mean and variance of (C7), from N_NODES levels and their masses."""
     total = mean = variance = 0.0
     for i in range(N_NODES):
         total += mass[i]
@@ -93,7 +97,7 @@ def moments(level: np.ndarray, mass: np.ndarray) -> tuple[float, float, float]:
 
 @compiled
 def interval(low: float, high: float, mass: np.ndarray, probability: float) -> tuple[float, float]:
-    """The equal-tailed credible interval."""
+    """The equal-tailed interval of (C7), from N_NODES masses."""
     tail, step = mass.sum() * (1 - probability) / 2, (high - low) / N_NODES
     first, left = 0, tail
     while first < N_NODES - 1 and mass[first] < left:
@@ -118,7 +122,7 @@ def summarise(
     probability: float,
     out: np.ndarray,
 ) -> float:
-    """Write the mean, SD and interval into their fields of ``out``; return the total mass."""
+    """Write the mean, SD and interval of (C7) into ``out``; return the total mass."""
     total, out[LEVEL], variance = moments(level, mass)
     out[STD] = np.sqrt(variance)
     out[LOWER], out[UPPER] = interval(low, high, mass, probability)
@@ -126,8 +130,10 @@ def summarise(
 
 
 def empty_summaries(n_samples: int, n_regions: int) -> np.ndarray:
+    """Samples x regions x FIELDS: room for the summaries of (C7)."""
     return np.full((n_samples, n_regions, len(FIELDS)), np.nan)
 
 
 def by_field(summaries: np.ndarray) -> dict[str, np.ndarray]:
+    """Summaries of (C7), each samples x regions, by name."""
     return {name: summaries[..., field] for field, name in enumerate(FIELDS)}

@@ -44,7 +44,7 @@ def noise(rng: np.random.Generator, sd: float, shape: tuple[int, ...]) -> np.nda
 
 
 def assemble(total: np.ndarray, pos: np.ndarray, **layers: np.ndarray) -> AnnData:
-    chrom = pd.Categorical.from_codes(np.zeros(len(pos), np.int8), ["chr1"])
+    chrom = pd.Categorical.from_codes(np.zeros(len(pos), np.int8), pd.Index(["chr1"]))
     return AnnData(
         total.astype(np.int32),
         obs=pd.DataFrame(index=[f"sample{j}" for j in range(len(total))]),

@@ -67,7 +67,9 @@ def asm_power(
 def _asm_settings(pilot: ASMScreener, depth: float) -> dict[str, Any]:
     if not hasattr(pilot, "prevalence_"):
         raise ValueError("pilot must be a fitted ASMScreener with model='empirical'.")
-    learned, share, libraries = pilot.parameters_, pilot.prevalence_, pilot.libraries_.dropna()
+    learned, share, libraries = pilot.parameters_, pilot.prevalence_, pilot.libraries_
+    libraries = libraries[libraries["weight"] == libraries["weight"].max()]  # the main tissue
+    strengths = pilot.strengths_
     methylated = libraries["background"] + libraries["signal"]
     return {
         "prevalence": share[states.REF_ASM] + share[states.ALT_ASM],
@@ -78,7 +80,8 @@ def _asm_settings(pilot: ASMScreener, depth: float) -> dict[str, Any]:
         "enrichment_sd": learned["log_enrichment_sd"],
         "sizes": (learned["background_size"], learned["signal_size"]),
         "allele_dose": learned["allele_dose"],
-        "allele_fraction": pilot.allele_fraction_,
+        "allele_fraction": np.repeat(strengths.index, np.rint(100 * strengths).astype(int)),
+        "graded": learned["graded_asm"],
         "reference_share": learned["reference_share"],
         "overdispersion": learned["allelic_overdispersion"],
         "homozygote_error": learned["homozygote_error"],

@@ -23,7 +23,27 @@ from skmeth.plotting._canvas import (
 
 
 def asm_along_genome(annotated: AnnData, *, ax: Axes | None = None) -> Axes:
-    """P(ASM) by position, from the result of :func:`skmeth.annotate`."""
+    """Plot P(ASM) by position.
+
+    Parameters
+    ----------
+    annotated : AnnData
+        From :func:`skmeth.annotate` and a screener, with coordinates.
+    ax : Axes, optional
+        By default those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import skmeth
+    >>> snps, _ = skmeth.datasets.simulate_asm(500)
+    >>> screener = skmeth.ASMScreener("published").fit(snps)
+    >>> asm_along_genome(skmeth.annotate(screener, snps)).get_xlabel()
+    'chr1 (Mb)'
+    """
     table = results_table(annotated, keys.CHROM, keys.POS, "p_asm", "asm")
     by_contig = table[keys.POS].groupby(table[keys.CHROM], observed=True)
     lengths = by_contig.max()
@@ -48,7 +68,27 @@ def _natural(contig: str) -> tuple[float, str]:
 
 
 def fdr_curve(results: Any, *, ax: Axes | None = None) -> Axes:
-    """The FDR to expect of each number of calls, from a fitted estimator or its ``results_``."""
+    """Plot the FDR to expect of each number of calls.
+
+    Parameters
+    ----------
+    results : fitted estimator, DataFrame or AnnData
+        One with q-values, its ``results_``, or the AnnData from :func:`skmeth.annotate`.
+    ax : Axes, optional
+        By default those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import skmeth
+    >>> snps, _ = skmeth.datasets.simulate_asm(500)
+    >>> screener = skmeth.ASMScreener("published").fit(snps)
+    >>> fdr_curve(screener).get_xlabel()
+    'calls'
+    """
     table = results_table(results, "qvalue")
     qvalue = np.sort(table["qvalue"].dropna().to_numpy())
     n_calls = np.arange(1, len(qvalue) + 1)
@@ -63,7 +103,27 @@ def fdr_curve(results: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def allele_share(results: Any, *, ax: Axes | None = None) -> Axes:
-    """The heterozygotes' ALT share against their depth, from a fitted screener or its results."""
+    """Plot the heterozygotes' ALT share against their depth.
+
+    Parameters
+    ----------
+    results : fitted ASMScreener, DataFrame or AnnData
+        The screener, its ``results_``, or the AnnData from :func:`skmeth.annotate`.
+    ax : Axes, optional
+        By default those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import skmeth
+    >>> snps, _ = skmeth.datasets.simulate_asm(500)
+    >>> screener = skmeth.ASMScreener("published").fit(snps)
+    >>> allele_share(screener).get_ylabel()
+    'share on ALT'
+    """
     table = results_table(results, "reads_het_ref", "reads_het_alt", "alt_share", "asm")
     table = table[table["alt_share"].notna()]
     depth = (table["reads_het_ref"] + table["reads_het_alt"]).to_numpy(float)
@@ -74,7 +134,28 @@ def allele_share(results: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def snp_reads(adata: AnnData, snp: str, *, ax: Axes | None = None) -> Axes:
-    """One SNP's reads on each allele, for each sample, by genotype."""
+    """Plot one SNP's reads on each allele, for each sample, by genotype.
+
+    Parameters
+    ----------
+    adata : AnnData
+        Allele counts, in the default layout.
+    snp : str
+        One of its ``var_names``.
+    ax : Axes, optional
+        By default those of a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import skmeth
+    >>> snps, _ = skmeth.datasets.simulate_asm(500)
+    >>> len(snp_reads(snps, snps.var_names[0]).patches)
+    8
+    """
     if snp not in adata.var_names:
         raise ValueError(f"'{snp}' is not a site. Give a name such as '{adata.var_names[0]}'.")
     counts = find_counts(adata, None, required={keys.ALT: keys.ALT, keys.GENOTYPE: keys.GENOTYPE})
@@ -89,7 +170,9 @@ def snp_reads(adata: AnnData, snp: str, *, ax: Axes | None = None) -> Axes:
     named = len(cells) <= 30
     ax.set_xticks(x if named else [], cells.index if named else [], rotation=90)
     ax.set_ylim(0, 1.15 * max(cells[keys.TOTAL].max(), 1))
-    for genotype, middle in pd.Series(x).groupby(cells[keys.GENOTYPE].to_numpy()).mean().items():
+    genotypes = cells[keys.GENOTYPE].to_numpy()
+    for genotype in np.unique(genotypes):
+        middle = x[genotypes == genotype].mean()
         text = ("REF/REF", "REF/ALT", "ALT/ALT", "no call")[genotype]
         ax.text(middle, 0.94, text, ha="center", color="0.3", transform=ax.get_xaxis_transform())
     return legend(ax)

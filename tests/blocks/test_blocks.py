@@ -1,10 +1,14 @@
+from threading import Event, Thread
+
 import dask.array as da
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import skmeth
 from skmeth import RRBSQuantifier, datasets
-from skmeth._blocks.threads import in_threads
+from skmeth._blocks.overlaps import Margin, Track
+from skmeth._blocks.threads import in_threads, serial_blas
 from skmeth._layout import storage
 
 
@@ -39,3 +43,38 @@ def test_a_bad_lazy_count_is_named():
         ValueError, match=f"More methylated reads.*'sample1' at site '{cpgs.var_names[300]}'"
     ):
         RRBSQuantifier().fit(cpgs)
+
+
+def test_fits_that_overlap_leave_blas_as_it_was():
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def hold(entered, leave):
+        with serial_blas():
+            entered.set()
+            leave.wait(10)
+
+    with threadpool_limits(2, "blas"):
+        holders = []
+        for _ in range(2):
+            entered, leave = Event(), Event()
+            holders.append((Thread(target=hold, args=(entered, leave)), leave))
+            holders[-1][0].start()
+            entered.wait(10)
+        for thread, leave in holders:  # first in, first out
+            assert blas_threads() == {1}
+            leave.set()
+            thread.join()
+        assert blas_threads() == {2}
+
+
+def test_overlapping_blocks_hold_each_site_once_and_reach_their_margins():
+    loci = np.random.default_rng(0).permutation(np.r_[0:500, 500:50_000:100])
+    tasks = Track.of(loci, far=1000).tasks(90, Margin(sites=3, bases=20))
+    cores = [task.columns[task.detail.core] for task in tasks]
+    np.testing.assert_array_equal(np.concatenate(cores), np.argsort(loci))
+    assert [(tasks[i].detail.core.start, len(tasks[i].columns)) for i in (2, 8)] == [
+        (20, 130),
+        (3, 96),
+    ]
+    np.testing.assert_array_equal(np.diff(tasks[5].detail.loci), np.diff(loci[tasks[5].columns]))

@@ -74,16 +74,16 @@ def matrices(adata):
     return {key: m.toarray() if sparse.issparse(m) else np.asarray(m) for key, m in named.items()}
 
 
-def assert_same(one, other):
+def assert_same(one, other, atol=1e-6):
     assert list(one.var_names) == list(other.var_names)
     assert list(one.obs_names) == list(other.obs_names)
     assert set(one.var) == set(other.var)
     for key in one.var.select_dtypes(["number", bool]):
-        np.testing.assert_allclose(one.var[key], other.var[key], atol=1e-6, err_msg=key)
+        np.testing.assert_allclose(one.var[key], other.var[key], atol=atol, err_msg=key)
     first, second = matrices(one), matrices(other)
     assert first.keys() == second.keys()
     for key in first:
-        np.testing.assert_allclose(first[key], second[key], atol=1e-6, err_msg=key)
+        np.testing.assert_allclose(first[key], second[key], atol=atol, err_msg=key)
 
 
 def converted(adata, convert):
@@ -279,14 +279,87 @@ def test_every_invalid_parameter_is_named(case):
             clone(estimator).set_params(**{name: "nonsense"}).fit(adata, LABELS)
 
 
+KEYS = {
+    "alt_layer": "alt",
+    "genotype_layer": "genotype",
+    "mc_layer": "mc",
+    "control": "mspi",
+    "chrom_key": "chrom",
+    "pos_key": "pos",
+}
+
+
+def usual_keys(estimator):
+    parameters = estimator.get_params()
+    return {name: key for name, key in KEYS.items() if parameters.get(name) == key}
+
+
+def renamed(adata, names):
+    adata.var = adata.var.rename(columns=names)
+    for old in names.keys() & set(adata.layers):
+        adata.layers[names[old]] = adata.layers.pop(old)
+    return adata
+
+
 def test_other_keys_need_no_renaming(case):
     estimator, adata = case
-    expected = skmeth.annotate(clone(estimator).fit(adata, LABELS), adata)
+    expected = outcome(estimator, adata)
+    present = {*adata.layers, *adata.var}
+    given = {name: key for name, key in usual_keys(estimator).items() if key in present}
+    adata = renamed(adata, {key: f"my_{key}" for key in given.values()})
     adata.layers["reads"], adata.X = adata.X, np.full(adata.shape, 0.5)
-    found = outcome(estimator.set_params(layer="reads"), adata)
+    estimator.set_params(layer="reads", **{name: f"my_{key}" for name, key in given.items()})
+    found = outcome(estimator, adata)
     if "reads" in found.layers:
         found.X = found.layers.pop("reads")
-    assert_same(found, expected)
+    found.var = found.var.drop(columns=["chrom"] if {"chrom", "my_chrom"} <= set(found.var) else [])
+    assert_same(renamed(found, {f"my_{key}": key for key in given.values()}), expected)
+
+
+def test_a_key_that_was_given_must_exist(case):
+    estimator, adata = case
+    for name in usual_keys(estimator):
+        with pytest.raises(ValueError, match="misspelt"):
+            clone(estimator).set_params(**{name: "misspelt"}).fit(adata, LABELS)
+
+
+def test_the_order_of_the_samples_does_not_matter(case):
+    estimator, adata = case
+    backwards = adata[::-1].copy()
+    found = skmeth.annotate(clone(estimator).fit(backwards, LABELS[::-1]), backwards)
+    assert_same(found[::-1].copy(), outcome(estimator, adata), atol=1e-4)
+
+
+def test_a_refit_leaves_nothing_of_the_last(case):
+    estimator, adata = case
+    estimator.fit(adata, LABELS)
+    if "model" in estimator.get_params():
+        estimator.set_params(
+            model="published", **({"impute": False} if "mc" in adata.layers else {})
+        )
+    assert (
+        vars(estimator.fit(adata, LABELS)).keys()
+        == vars(clone(estimator).fit(adata, LABELS)).keys()
+    )
+    with pytest.raises(ValueError, match="0 sites"):
+        estimator.fit(adata[:, :0], LABELS)
+    assert vars(estimator).keys() == vars(clone(estimator)).keys()
+
+
+@pytest.mark.parametrize(("selector", "assay"), [c for c in CASES if hasattr(c[0], "fdr")], ids=str)
+def test_calls_follow_a_new_fdr(selector, assay):
+    adata = simulated(assay)
+    fitted = clone(selector).fit(adata, LABELS)
+    before = fitted.results_
+    held = before.copy()
+    fitted.set_params(fdr=0.5)
+    pd.testing.assert_frame_equal(fitted.results_, clone(fitted).fit(adata, LABELS).results_)
+    assert not fitted.results_.equals(before)
+    pd.testing.assert_frame_equal(before, held)
+    assert_same(skmeth.annotate(fitted, adata), outcome(fitted, adata))
+    if hasattr(fitted, "predict"):
+        pd.testing.assert_series_equal(fitted.predict(adata), fitted.results_["asm"])
+        assert fitted.transform(adata).n_vars == fitted.results_["asm"].sum()
 
 
 def test_counts_of_a_million(case):

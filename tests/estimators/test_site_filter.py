@@ -29,3 +29,10 @@ def test_tags_are_judged_by_their_control(counts):
     assert list(SiteFilter(min_count=4, min_samples=2).fit_transform(tags).var_names) == ["site0"]
     with pytest.raises(ValueError, match="No sites are left"):
         SiteFilter(min_count=5).fit(tags)
+
+
+def test_a_bed_file_excludes_its_sites(counts, tmp_path):
+    (tmp_path / "repeats.bed").write_text("track name=repeats\n1\t9\t20\n")
+    sites = counts([[1, 1, 1, 1]], var={"chrom": "chr1", "pos": [9, 10, 20, 21]})
+    for path in (tmp_path / "repeats.bed", str(tmp_path / "repeats.bed")):
+        assert SiteFilter(exclude=path).fit(sites).support_.tolist() == [True, False, False, True]

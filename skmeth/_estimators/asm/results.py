@@ -55,7 +55,7 @@ def results_table(counts: Counts, screen: Screen, libraries: Libraries, fdr: flo
     het = columns["n_het"] > 0
     homozygotes = (columns["n_hom_ref"] > 0) | (columns["n_hom_alt"] > 0)
 
-    def labels(codes: np.ndarray, names: list[str]) -> pd.Categorical:
+    def labels(codes: np.ndarray, names: list[str]) -> "pd.Categorical[str]":
         codes = np.where(np.isnan(p_asm), -1, codes).astype(np.int8)
         return pd.Categorical.from_codes(codes, pd.Index(names))
 

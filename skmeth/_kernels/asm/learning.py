@@ -1,5 +1,6 @@
 """Fit the empirical model by marginal likelihood, under the weak and cautious priors of (A20)."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -208,6 +209,7 @@ def _climb(
     weights = np.ones(cells.total.shape[1]) if weights is None else weights
     kept = np.flatnonzero(weights)
     likelihood = Likelihood(cells.take(kept), start.allele_fraction, weights[kept])
+    terms: list[Callable[[Parameters], tuple[float, Parameters]]]
     terms = [partial(likelihood.gradient, mapper=mapper), _shared_prior]
     truncation = Truncation(cells)
     if truncation.applies:

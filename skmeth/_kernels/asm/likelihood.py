@@ -107,7 +107,7 @@ class Likelihood:
         pieces = (np.array_split(field, _N_PARTS) for field in self._keys)
         parts = [Keys(*part) for part in zip(*pieces, strict=True)]
         values, slopes = zip(*mapper(sweep_part, parts), strict=True)
-        by = Terms(*(sum(each) for each in zip(*slopes, strict=True)))
+        by = Terms(*(np.sum(each, axis=0) for each in zip(*slopes, strict=True)))
 
         gradient = at.chain_rule(
             Slopes(by.prior, by.keep, *self._depths.slopes(at, depths, by.depth))

@@ -76,7 +76,7 @@ class Parameters(NamedTuple):
         return special.softmax(np.tensordot(self.bends, _BENDS, 1) - NODES**2 / 2, axis=1)
 
     def prior(self) -> np.ndarray:
-        """SNP states x nodes."""
+        """SNP states x nodes: (A5) times (A6)."""
         return self.state_weights()[:, None] * self.node_weights()
 
     def keep(self) -> np.ndarray:
@@ -109,7 +109,7 @@ class Parameters(NamedTuple):
         return np.exp(self.background)[:, None, None] + self.enriched()
 
     def dose_sizes(self) -> np.ndarray:
-        """Doses x 1."""
+        """Doses x 1: the sizes in (A7)."""
         return np.exp(self.sizes)[_IS_METHYLATED, None]
 
     def chain_rule(self, by: Slopes) -> "Parameters":

@@ -22,8 +22,8 @@ class Truncation:
         totals = (cells.total * called).sum(0)[called.any(0)]
         floor = int(totals.min())
         self._n_snps = len(totals)
-        self.applies = 0 < floor * len(called) <= _MAX_TERMS
-        self.applies &= np.count_nonzero(totals == floor) >= _MIN_AT_FLOOR
+        filtered = floor > 0 and int(np.count_nonzero(totals == floor)) >= _MIN_AT_FLOOR
+        self.applies = filtered and floor * len(called) <= _MAX_TERMS
         if not self.applies:
             return
         frequency = np.bincount(cells.genotype[called], minlength=3) / (len(called) * len(totals))
@@ -38,7 +38,7 @@ class Truncation:
         self._rule = self._z ** (1 - floor) / (1 - self._z) / floor
 
     def gradient(self, at: Parameters) -> tuple[float, Parameters]:
-        """What conditioning adds to the log-likelihood, and the gradient of that."""
+        """What conditioning on (A14) adds to the log-likelihood, and the gradient of that."""
         on = at.share_on()
         mixes = np.eye(N_DOSES + 1, N_DOSES)  # each dose, ANY too, in terms of the plain ones
         mixes[ANY, [FULL, OFF]] = on, 1 - on
