@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -17,33 +17,24 @@ Item = TypeVar("Item")
 T = TypeVar("T")
 
 _thread_pools = cache(ThreadpoolController)
+_limiting = threading.Lock()
 
 
-class _SharedLimit:
-    """BLAS has one setting for a process: the first caller in sets it, the last out restores it."""
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Our matrices are small, and BLAS threads that spin between calls starve our own.
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._restore = ExitStack()
-
-    @contextmanager
-    def hold(self) -> Iterator[None]:
-        with self._lock:
-            if not self._holders:
-                self._restore.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-            self._holders += 1
-        try:
+    BLAS has one setting for a process, so one caller at a time changes it and puts it back. A
+    second would take the first one's limit for the setting to restore.
+    """
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
             yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._restore.close()
-
-
-# Our matrices are small, and BLAS threads that spin between calls starve our own.
-serial_blas = _SharedLimit().hold
+    finally:
+        _limiting.release()
 
 
 def in_threads(

@@ -17,6 +17,7 @@ from skmeth._layout.regions import Regions
 from skmeth._layout.sites import (
     find_coordinates,
     interval_names,
+    require_coordinate_keys,
     require_coordinates,
     table_intervals,
 )
@@ -41,6 +42,7 @@ def find_regions(
     """Resolve a ``regions=`` parameter. ``max_gap`` turns on the default of tag counts."""
     if max_gap is not None:
         check_whole("max_gap", max_gap, 0)
+    require_coordinate_keys(adata, chrom_key, pos_key)
     if regions is None:
         return _default_regions(adata, chrom_key, pos_key, max_gap)
     if isinstance(regions, str) and regions == SITE:

@@ -18,6 +18,7 @@ from skmeth._layout.annotations import site_mask
 from skmeth._layout.counts import Counts, counted
 from skmeth._layout.finding import find_counts
 from skmeth._layout.outputs import add_site_results
+from skmeth._layout.sites import require_coordinate_keys
 from skmeth._parameters import check_whole
 
 Exclusions: TypeAlias = str | Collection[str] | os.PathLike[str] | pd.DataFrame
@@ -105,6 +106,7 @@ class SiteFilter(SiteSelector):
         for name, value in limits.items():
             check_whole(name, value, 0)
         counts = self._counts(X)
+        require_coordinate_keys(X, self.chrom_key, self.pos_key)
         keep = np.concatenate(list(counts.map(partial(_deep_enough, **limits))))
         if self.exclude is not None:
             keep &= ~self._excluded(X, self.exclude)

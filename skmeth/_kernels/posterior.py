@@ -37,7 +37,7 @@ def normalised(densities: np.ndarray) -> np.ndarray:
 
 
 def bumps(n: int) -> np.ndarray:
-    """n x N_BINS overlapping densities, evenly spaced in s, that mix into any smooth prior: (C8)."""
+    """n x N_BINS densities, evenly spaced in s, that mix into any smooth prior: (C8)."""
     distance = ((_EDGES[1:] + _EDGES[:-1]) / 2 - np.linspace(0, 1, n)[:, None]) * (n - 1)
     # The faint flat part leaves every level open to data that insist on it.
     return normalised(np.exp(-0.5 * (distance / 0.6) ** 2)) * (1 - 1e-4) + 1e-4

@@ -30,10 +30,8 @@ def table_intervals(table: pd.DataFrame) -> Intervals:
     return Intervals(pd.Categorical(table[keys.CHROM]), start, end)
 
 
-def find_coordinates(
-    adata: AnnData, chrom_key: str = keys.CHROM, pos_key: str = keys.POS
-) -> Coordinates | None:
-    """None if the usual columns are absent. One that the user named must exist."""
+def require_coordinate_keys(adata: AnnData, chrom_key: str, pos_key: str) -> None:
+    """The usual columns may be absent. One that the user named must exist."""
     if (chrom_key, pos_key) != (keys.CHROM, keys.POS):
         for parameter, key in (("chrom_key", chrom_key), ("pos_key", pos_key)):
             if key not in adata.var.columns:
@@ -41,6 +39,13 @@ def find_coordinates(
                     f"{parameter}={key!r} is not one of the var columns "
                     f"{list(adata.var.columns)}. Add it, or correct the name."
                 )
+
+
+def find_coordinates(
+    adata: AnnData, chrom_key: str = keys.CHROM, pos_key: str = keys.POS
+) -> Coordinates | None:
+    """None if the usual columns are absent."""
+    require_coordinate_keys(adata, chrom_key, pos_key)
     if chrom_key not in adata.var.columns or pos_key not in adata.var.columns:
         return None
     chrom, pos = column(adata.var, chrom_key), column(adata.var, pos_key)

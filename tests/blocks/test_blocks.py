@@ -1,9 +1,9 @@
-from threading import Event, Thread
+from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import skmeth
 from skmeth import RRBSQuantifier, datasets
@@ -49,23 +49,14 @@ def test_fits_that_overlap_leave_blas_as_it_was():
     def blas_threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
-    def hold(entered, leave):
-        with serial_blas():
-            entered.set()
-            leave.wait(10)
-
-    with threadpool_limits(2, "blas"):
-        holders = []
-        for _ in range(2):
-            entered, leave = Event(), Event()
-            holders.append((Thread(target=hold, args=(entered, leave)), leave))
-            holders[-1][0].start()
-            entered.wait(10)
-        for thread, leave in holders:  # first in, first out
-            assert blas_threads() == {1}
-            leave.set()
-            thread.join()
-        assert blas_threads() == {2}
+    before, first, second = blas_threads(), serial_blas(), serial_blas()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        assert one.submit(blas_threads).result() == {1}
+        one.submit(first.__exit__, None, None, None).result()  # first in, first out
+        other.submit(second.__exit__, None, None, None).result()
+    assert blas_threads() == before
 
 
 def test_overlapping_blocks_hold_each_site_once_and_reach_their_margins():

@@ -27,7 +27,7 @@ from skmeth._layout import keys
 from skmeth._layout.counts import Counts
 from skmeth._layout.finding import find_counts, has_key
 from skmeth._layout.outputs import add_site_results
-from skmeth._layout.sites import find_coordinates
+from skmeth._layout.sites import find_coordinates, require_coordinate_keys
 from skmeth._parameters import check_between, check_option
 from skmeth._warnings import report_convergence
 
@@ -175,6 +175,7 @@ class ASMScreener(ScoreMixin, FdrSelector):
             check_between("allele_fraction", self.allele_fraction, 0.5, 1)
         dirichlet = self._dirichlet()
         counts = self._counts(X)
+        require_coordinate_keys(X, self.chrom_key, self.pos_key)
         n_snps = np.clip(_LEARNING_CELLS // X.n_obs, *_LEARNING_SNPS)
         self._chosen = subsample(X.n_vars, n_snps, self.random_state)
         libraries = self._libraries(X, counts)
