@@ -18,6 +18,7 @@ proportion = skmeth.TPEQuantifier().fit_transform(tags)
 print(f"{level.shape[1]} regions; detection limit {bayes.detection_limit_}")
 by_library = {
     "size factor": bayes.size_factors_,
+    "its log SD": bayes.size_factor_log_sd_,
     "discordance": bayes.discordance_,
     "regions": level.count(axis=1),
     "mean level": level.mean(axis=1),

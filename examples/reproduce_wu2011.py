@@ -67,16 +67,9 @@ for link in (0.92, 0.94, 0.96, 0.98, 0.999):
         )
         tags.var["pair"] = np.arange(6000) // 2
         for unit, regions, copies in (("site", "site", 1), ("region", "pair", 2)):
-            found = np.repeat(
-                BayesMethylSeq("published", regions).fit_transform(tags).to_numpy(), copies
-            )
-            rows.append(
-                (
-                    np.corrcoef(pairs.T)[0, 1].round(3),
-                    f"{unit}, depth {depth}",
-                    np.corrcoef(found, pairs.ravel())[0, 1],
-                )
-            )
+            levels = BayesMethylSeq("published", regions).fit_transform(tags)
+            accuracy = np.corrcoef(np.repeat(levels.to_numpy(), copies), pairs.ravel())[0, 1]
+            rows.append((np.corrcoef(pairs.T)[0, 1].round(3), f"{unit}, depth {depth}", accuracy))
 table = pd.DataFrame(rows, columns=["correlation of neighbours", "unit", "r"])
 lines(
     table.pivot(index="correlation of neighbours", columns="unit", values="r"),
@@ -95,14 +88,8 @@ for depth in (5, 30, 300):
         )
         for name, quantifier in QUANTIFIERS.items():
             tags.obs["size_factor"] = mean if name == "empirical" else 1
-            rows.append(
-                (
-                    depth,
-                    discordance,
-                    name,
-                    metrics.level_correlation(truth, quantifier.fit_transform(tags)),
-                )
-            )
+            accuracy = metrics.level_correlation(truth, quantifier.fit_transform(tags))
+            rows.append((depth, discordance, name, accuracy))
 table = pd.DataFrame(rows, columns=["depth", "discordance", "method", "r"])
 table = table.pivot(index="discordance", columns=["depth", "method"], values="r")
 print(f"\nFigure 7, all depths\n{table.round(3).to_string()}")

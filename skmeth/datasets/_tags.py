@@ -10,6 +10,9 @@ from skmeth._layout.sites import join_names
 from skmeth._parameters import check_option
 from skmeth.datasets._common import Levels, Seed, assemble, check_size, draw_levels, noise
 
+_TWO_SITES = 0.77  # the share of the paper's regions that have two sites
+_STOP_ADDING = 0.4  # which leaves its 95% with at most five
+
 
 def simulate_methylseq(
     n_regions: int = 2000,
@@ -48,14 +51,22 @@ def simulate_methylseq(
 
     Returns
     -------
-    tags : AnnData
-    truth : DataFrame of levels, samples x regions
+    tags : AnnData of shape (n_samples, n_sites)
+    truth : DataFrame of shape (n_samples, n_regions)
+        The levels.
+
+    Examples
+    --------
+    >>> tags, truth = simulate_methylseq(100, n_samples=3, sites_per_region=2)
+    >>> tags.shape, truth.shape
+    ((3, 200), (3, 100))
     """
     check_size(n_regions, n_samples, depth)
     check_option("control", control, ("shared", "per_sample"))
     rng = np.random.default_rng(random_state)
     truth = draw_levels(rng, levels, (n_samples, n_regions))
-    more = (rng.random(n_regions) > 0.77) * rng.geometric(0.4, n_regions)
+    has_more = rng.random(n_regions) > _TWO_SITES
+    more = has_more * rng.geometric(_STOP_ADDING, n_regions)
     region = np.repeat(np.arange(n_regions), sites_per_region or 2 + more)
     factors = np.broadcast_to(np.asarray(size_factors, float), n_samples)
 

@@ -1,9 +1,9 @@
 """How well tag counts measure levels."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from itertools import product
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,18 @@ from sklearn.base import BaseEstimator, clone
 from skmeth import datasets, metrics
 from skmeth._estimators.tags.levels import BayesMethylSeq, TPEQuantifier
 from skmeth._parameters import check_between, one_or_many
+from skmeth.datasets._common import Levels
 
-_DEPTHS = (1.0, 10_000.0)
+_SEARCHED_DEPTHS = (1.0, 10_000.0)
+
+
+class _Settings(TypedDict, total=False):
+    """What a pilot tells the simulator, apart from the levels."""
+
+    depth_sd: float
+    discordance: float
+    size_factors: float
+    sites_per_region: int
 
 
 def level_precision(
@@ -36,7 +46,9 @@ def level_precision(
         By default those are the paper's.
     quantifiers : mapping from name to quantifier, optional
         By default TPE and both models of ``BayesMethylSeq``.
-    n_regions, random_state : int
+    n_regions : int, default=5000
+        The regions in each simulation.
+    random_state : int, default=0
 
     Returns
     -------
@@ -49,17 +61,24 @@ def level_precision(
     >>> level_precision([20, 50], n_regions=500).shape
     (6, 4)
     """
-    rows, settings = [], _tag_settings(pilot)
-    for (name, quantifier), depth in product(
-        _quantifiers(quantifiers).items(), one_or_many(depths)
-    ):
+    settings = _Settings() if pilot is None else _settings_of(pilot)
+    prior = None if pilot is None else _levels_of(pilot)
+    _, shared = datasets.simulate_methylseq(n_regions, 1, levels=prior, random_state=random_state)
+    rows = []
+    methods = _quantifiers(quantifiers)
+    each_depth: list[float] = one_or_many(depths)
+    for name, depth in product(methods, each_depth):
         # Two libraries, each with its own control, that share their levels.
-        _, truth = datasets.simulate_methylseq(n_regions, 1, random_state=random_state, **settings)
-        both: dict[str, Any] = settings | {"levels": truth.to_numpy(), "control": "per_sample"}
         tags, truth = datasets.simulate_methylseq(
-            n_regions, 2, depth, random_state=random_state + 1, **both
+            n_regions,
+            2,
+            depth,
+            levels=shared.to_numpy(),
+            control="per_sample",
+            random_state=random_state + 1,
+            **settings,
         )
-        levels = clone(quantifier).fit_transform(tags)
+        levels = clone(methods[name]).fit_transform(tags)
         error = metrics.level_error(truth, levels) ** 0.5
         rows.append((name, depth, levels.T.corr().iloc[0, 1], error))
     return pd.DataFrame(rows, columns=["method", "depth", "consistency", "error"])
@@ -70,12 +89,24 @@ def required_depth(
     consistency: float | None = None,
     error: float | None = None,
     quantifiers: Mapping[str, BaseEstimator] | None = None,
-    **settings: Any,
+    pilot: BayesMethylSeq | None = None,
+    n_regions: int = 5000,
+    random_state: int = 0,
 ) -> pd.DataFrame:
     """The depth at which each method reaches a replicate ``consistency`` or an RMS ``error``.
 
-    Other parameters are those of :func:`level_precision`. Depths from 1 to 10,000 are searched;
-    NaN means that none suffices, as when discordance between libraries sets the limit.
+    Parameters
+    ----------
+    consistency, error : float
+        The target. Give one of them.
+    quantifiers, pilot, n_regions, random_state
+        As in :func:`level_precision`.
+
+    Returns
+    -------
+    DataFrame
+        For each ``method``, the target and the ``depth``. Depths from 1 to 10,000 are searched;
+        NaN means that none suffices, as when discordance between libraries sets the limit.
 
     Examples
     --------
@@ -83,19 +114,28 @@ def required_depth(
     >>> bool(needed["empirical"] < needed["published"] < needed["TPE"])
     True
     """
-    if (consistency is None) == (error is None):
+    if consistency is not None and error is None:
+        measure, target = "consistency", consistency
+    elif error is not None and consistency is None:
+        measure, target = "error", error
+    else:
         raise ValueError("Give one target: consistency= or error=.")
-    measure, target, sign = (
-        ("error", error, 1) if consistency is None else ("consistency", consistency, -1)
-    )
     check_between(measure, target, 0, 1)
 
     def shortfall(quantifier: BaseEstimator, log_depth: float) -> float:
-        reached = level_precision([np.exp(log_depth)], quantifiers={"": quantifier}, **settings)
-        return sign * (reached.loc[0, measure] - target)
+        table = level_precision(
+            [np.exp(log_depth)],
+            pilot=pilot,
+            quantifiers={"": quantifier},
+            n_regions=n_regions,
+            random_state=random_state,
+        )
+        excess = table[measure].iloc[0] - target
+        return excess if measure == "error" else -excess
 
     def search(quantifier: BaseEstimator) -> float:
-        gap, (low, high) = partial(shortfall, quantifier), np.log(_DEPTHS)
+        gap = cache(partial(shortfall, quantifier))
+        low, high = np.log(_SEARCHED_DEPTHS)
         if gap(high) > 0:
             return np.nan
         return np.exp(low if gap(low) <= 0 else optimize.brentq(gap, low, high, xtol=0.02))
@@ -109,22 +149,21 @@ def _quantifiers(given: Mapping[str, BaseEstimator] | None) -> Mapping[str, Base
     return given or {"TPE": TPEQuantifier(), **bayes}
 
 
-def _tag_settings(pilot: BayesMethylSeq | None) -> dict[str, Any]:
-    if pilot is None:
-        return {}
+def _settings_of(pilot: BayesMethylSeq) -> _Settings:
     if not hasattr(pilot, "depth_prior_"):
         raise ValueError("pilot must be a fitted BayesMethylSeq with model='empirical'.")
-    prior, depths = pilot.prior_.mean(), pilot.depth_prior_
-    mean = (depths["weights"] * depths["means"]).sum(axis=1)
-    square = (depths["weights"] * depths["means"] ** 2 * (1 + 1 / depths["sizes"])).sum(axis=1)
+    depths = pilot.depth_prior_.dropna()
+    weights, means, sizes = (depths[key].to_numpy() for key in ("weights", "means", "sizes"))
+    mean = (weights * means).sum(1)
+    square = (weights * means**2 * (1 + 1 / sizes)).sum(1)
+    return _Settings(
+        depth_sd=np.log(np.median(square / mean**2)) ** 0.5,
+        discordance=pilot.discordance_.median(),
+        size_factors=pilot.size_factors_.median(),
+        sites_per_region=pilot.sites_per_region_,
+    )
 
-    def levels(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return rng.choice(prior.index, shape, p=prior / prior.sum())
 
-    return {
-        "levels": levels,
-        "depth_sd": np.log((square / mean**2).median()) ** 0.5,
-        "discordance": pilot.discordance_.median(),
-        "size_factors": pilot.size_factors_.median(),
-        "sites_per_region": pilot.sites_per_region_,
-    }
+def _levels_of(pilot: BayesMethylSeq) -> Levels:
+    prior = pilot.prior_.mean()
+    return lambda rng, shape: rng.choice(prior.index.to_numpy(), shape, p=prior / prior.sum())

@@ -37,6 +37,9 @@ def test_tpe_and_brunners_call_by_hand(counts):
     assert TPEQuantifier("site").fit_transform(tags).loc["sample0", "site0"] == pytest.approx(0.6)
     assert TPEQuantifier(size_factor="total").fit(tags).size_factors_.tolist() == [41 / 40, 9 / 40]
     assert TPEQuantifier(anchors=["site2"]).fit(tags).size_factors_.tolist() == [6, 0.2]
+    hpaii, mspi = TPEQuantifier().fit(tags).region_tags(tags)
+    assert hpaii.to_numpy().tolist() == [[6, 30], [1, 3]]
+    assert mspi.to_numpy().tolist() == [[30, 10], [30, 10]]
     binary = BinaryQuantifier(model="published").fit(tags)
     assert binary.transform(tags).to_numpy().tolist() == [[0, 0], [1, 0]]
     assert binary.decision_function(tags).to_numpy().tolist() == [[-2, -14], [0.5, -0.5]]
@@ -339,6 +342,8 @@ def test_corals_of_one_colony_agree_better_than_under_tpe(data):
     tags = io.read_tag_counts(data / "epirad-porites/counts.tsv.gz")
     colony = tags.obs_names.str.extract(r"^(pa\d+)-1[56]$", expand=False)
     one, other = np.array([p for p in combinations(range(48), 2) if colony[p[0]] == colony[p[1]]]).T
-    ours, tpe = (q.fit_transform(tags).to_numpy() for q in (BayesMethylSeq(), TPEQuantifier()))
+    bayes = BayesMethylSeq()
+    ours = bayes.fit_transform(tags).to_numpy()
+    tpe = TPEQuantifier(size_factor=bayes.size_factors_).fit_transform(tags).to_numpy()
     ours = np.where(np.isnan(tpe), np.nan, ours)
     assert np.nanmean((ours[one] - ours[other]) ** 2) < np.nanmean((tpe[one] - tpe[other]) ** 2)

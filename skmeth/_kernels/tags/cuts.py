@@ -44,7 +44,9 @@ class Tabulator:
         columns = {"hpaii": sites.hpaii, "depth": sites.depth, "uncertainty": sites.uncertainty}
         kind = pd.DataFrame(columns).groupby(list(columns)).ngroup().to_numpy()
         first = np.unique(kind, return_index=True)[1]
-        self._distinct = sites._replace(**{name: each[first] for name, each in columns.items()})
+        self._distinct = sites._replace(
+            hpaii=sites.hpaii[first], depth=sites.depth[first], uncertainty=sites.uncertainty[first]
+        )
         self._members = sparse.csr_array((np.ones(len(kind)), kind, sites.offsets))
         self._log_cuts = np.log(cuts)
 

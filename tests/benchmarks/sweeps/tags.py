@@ -68,7 +68,7 @@ def tags_by_depth(depths=(0.5, 3, 30, 300, 10_000), genomes=tuple(GENOMES)[:4], 
 def tags_by_samples():
     for n_samples in (1, 10, 200):
         found = compare(*simulate(n_regions=300, n_samples=n_samples))
-        yield {"samples": n_samples} | dict(list(found.items())[:3])
+        yield {"samples": n_samples} | levels_only(found)
 
 
 def tags_by_genome():
@@ -94,4 +94,23 @@ def tags_by_genome():
         yield row
 
 
-TABLES = [tags_by_depth, tags_by_samples, tags_by_genome]
+def tags_by_neighbours():
+    """Two sites a region, whose levels correlate; the truth is their mean."""
+    rng = np.random.default_rng(100)
+    _, regions = simulate()
+    around = np.repeat(regions.to_numpy(), 2, axis=1)
+    for spread in (0.01, 0.05, 0.25):
+        weight = 1 / spread - 1
+        levels = rng.beta(weight * around, weight * (1 - around))
+        tags, _ = simulate(n_regions=levels.shape[1], sites_per_region=1, levels=levels)
+        tags.var["region"] = np.repeat(regions.columns, 2)
+        truth = regions * 0 + (levels[:, ::2] + levels[:, 1::2]) / 2
+        correlation = np.corrcoef(levels[:, ::2].ravel(), levels[:, 1::2].ravel())[0, 1]
+        yield {"correlation of neighbours": correlation} | levels_only(compare(tags, truth))
+
+
+def levels_only(found):
+    return {key: found[key] for key in ("TPE", "BayesMethylSeq", "covered")}
+
+
+TABLES = [tags_by_depth, tags_by_samples, tags_by_genome, tags_by_neighbours]
