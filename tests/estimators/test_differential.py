@@ -1,8 +1,10 @@
+import re
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings, strategies
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -36,10 +38,10 @@ def at_the_ends(rng, shape):
 
 @pytest.mark.parametrize("n", [2, 6, 50])
 @pytest.mark.parametrize(
-    "settings", [{}, {"levels": at_the_ends}, {"assay": "shared"}, {"assay": "per_sample"}]
+    "case", [{}, {"levels": at_the_ends}, {"assay": "shared"}, {"assay": "per_sample"}]
 )
-def test_depth_does_not_invent_differences(n, settings):
-    adata, _ = datasets.simulate_groups(3000, (n, n), (10, 30), differing=0, **settings)
+def test_depth_does_not_invent_differences(n, case):
+    adata, _ = datasets.simulate_groups(3000, (n, n), (10, 30), differing=0, **case)
     found = any_difference(adata)
     assert_not_liberal(found["pvalue"])
     assert found["differs"].sum() <= 2
@@ -233,8 +235,8 @@ def test_a_difference_between_tags_is_only_as_sure_as_the_size_factors(monkeypat
     measure = trials.measure_libraries
 
     def unsure_by(log_sd):
-        def measure_unsurely(*arguments, **settings):
-            return measure(*arguments, **settings)._replace(log_sd=np.full(8, log_sd))
+        def measure_unsurely(*arguments, **keywords):
+            return measure(*arguments, **keywords)._replace(log_sd=np.full(8, log_sd))
 
         monkeypatch.setattr(trials, "measure_libraries", measure_unsurely)
         return results(tags)
@@ -272,10 +274,49 @@ def test_a_failed_library_is_left_out():
 def test_the_order_of_the_samples_moves_nothing(assay):
     adata, _ = datasets.simulate_groups(1500, (3, 4), (4, 12), assay=assay)
     adata.obs["age"] = [31, 58, 40, 45, 62, 33, 50]
-    settings = {"covariates": "age", "regions": 200 if assay == "bisulfite" else None}
+    chosen = {"covariates": "age", "regions": 200 if assay == "bisulfite" else None}
     pd.testing.assert_frame_equal(
-        results(adata, **settings), results(adata[::-1], **settings), atol=1e-4
+        results(adata, **chosen), results(adata[::-1], **chosen), atol=1e-4
     )
+
+
+@settings(max_examples=150)
+@given(
+    seed=strategies.integers(0, 10**6),
+    n_sites=strategies.integers(1, 12),
+    assay=strategies.sampled_from(["bisulfite", "shared", "per_sample"]),
+    depth=strategies.sampled_from([0.4, 3, 1e5]),
+    y=strategies.sampled_from(["abbb", "aabbcc", "abababab", (0.1, 0.1, 0.5, 2.0, 3.5)]),
+    regions=strategies.sampled_from(["site", "three"]),
+)
+def test_any_counts_give_sound_results_or_a_clear_error(
+    counts, seed, n_sites, assay, depth, y, regions
+):
+    rng, shape = np.random.default_rng(seed), (len(y), n_sites)
+    total = rng.poisson(depth * (rng.random(shape) < 0.8))
+    share = rng.choice([0, 0.3, 1], shape if seed % 2 else n_sites)
+    adata = counts(total, {"three": np.arange(n_sites) // 3}, mc=rng.binomial(total, share))
+    if assay != "bisulfite":
+        adata.X = adata.layers.pop("mc")
+        adata.obs["size_factor"] = rng.uniform(0.3, 3, len(y))
+        if assay == "shared":
+            adata.var["mspi"] = total[0]
+        else:
+            adata.layers["mspi"] = total
+    refusal = ""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(left out as failed|largest dispersion)")
+        try:
+            found = results(adata, list(y), regions=regions, detection_limit=None)
+        except ValueError as error:
+            refusal = str(error)
+    if refusal:
+        assert re.search("No sites are left|zero in every cell|No library|No region", refusal)
+        return
+    found = found[found["pvalue"].notna()]
+    assert np.isfinite(found.to_numpy(float)).all()
+    assert found["pvalue"].between(0, 1).all()
+    assert found["difference"].between(found["lower"], found["upper"]).all()
 
 
 def test_a_fit_that_stops_early_says_so(monkeypatch):
