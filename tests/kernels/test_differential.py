@@ -121,6 +121,7 @@ def oracle(site, prior, min_difference, control, log_sd):
     rates = site.rates(beta)
     far = np.abs(rates - rates[0]).argmax()
     size = abs(rates[far] - rates[0])
+    min_difference += 1.96 * log_sd * np.hypot(rates[0], rates[far])
     error = size / np.sqrt(deviance * scale)
     if k == 1:
         tails = stats.foldnorm.sf(size, min_difference / error, scale=error)

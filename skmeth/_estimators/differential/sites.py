@@ -60,7 +60,7 @@ class DifferentialMethylation(FdrSelector):
     min_difference : float or "auto", default="auto"
         Test whether the difference exceeds this (for a trait, over one SD of it). ``"auto"`` is
         what the libraries alone can make at each level, by their conversion or size factors.
-        0 tests for any difference.
+        0 tests for any difference. A number is widened by the error of estimated size factors.
     min_samples : int, default=2
         A site is tested if each group has this many samples covered, or all that it has.
     non_conversion : float, str or mapping, optional
@@ -245,8 +245,9 @@ class DifferentialMethylation(FdrSelector):
         chosen = regions.select(subsample(len(regions), _LEARNING_SITES, self.random_state))
         data = test.gather(counts, chosen)
         background = learn_background(data, test.question)
-        if self.min_difference == AUTO:
-            _warn_about_libraries(background, test.assay, len(data.events))
+        if self.min_difference == AUTO and test.assay.proportion:
+            _warn_about_conversion(background, len(data.events))
+        _warn_about_size_factors(background)
         return background
 
     def _table(self, X: AnnData, regions: Regions, columns: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -291,19 +292,21 @@ def _extremes(ends: Ends, scale: Scale, samples: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(levels, samples)
 
 
-def _warn_about_libraries(background: Background, assay: Assay, n_sites: int) -> None:
-    gap = unexplained_floor(background.ends, background.bias, n_sites)
-    if gap and assay.proportion:
+def _warn_about_conversion(background: Background, n_sites: int) -> None:
+    if gap := unexplained_floor(background.ends, background.bias, n_sites):
         warn(
             f"Even the least methylated sites differ by {gap:.2f} with y, which is taken as "
             "biology. If some libraries converted that badly, give their rates as "
             "non_conversion=; if not, non_conversion=0 ends this warning."
         )
+
+
+def _warn_about_size_factors(background: Background) -> None:
     if log_sd := vague_size_factors(background.bias):
         warn(
             f"The counts fix the size factors only within {log_sd:.0%} (one SD), so only large "
             "differences can be called. Name unmethylated sites with anchors=, or give "
-            "size_factor=."
+            "size_factor= ('total' if the groups are equally methylated overall)."
         )
 
 

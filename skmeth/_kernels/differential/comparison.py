@@ -174,7 +174,7 @@ def _threshold(pair: Pair, deviance: np.ndarray, question: Question, bias: Bias)
     """What each difference in rate is tested against."""
     if question.min_difference is None:
         return allowance(pair, deviance, bias)
-    return np.full(len(deviance), question.min_difference * abs(question.scale.span))
+    return question.min_difference * abs(question.scale.span) + size_factor_margin(pair, bias)
 
 
 def _pvalue(
