@@ -24,9 +24,8 @@ def test_the_proportion_by_hand(counts):
     np.testing.assert_allclose(
         [end.iloc[0, 0] for end in fitted.predict_interval(cpgs, 0.9)], expected
     )
-    assert fitted.set_params(non_conversion=0.05).transform(cpgs).iloc[0, 0] == pytest.approx(
-        0.2 / 0.95
-    )
+    corrected = fitted.set_params(non_conversion=0.05).predict(cpgs, return_std=True)
+    np.testing.assert_allclose(corrected, [(level - 0.05) / 0.95, std / 0.95])
 
 
 @pytest.mark.parametrize(("coordinates", "limit"), [(True, 0.4), (False, 0.9)])

@@ -285,6 +285,13 @@ def test_counts_without_enrichment_are_background_with_a_warning(family, depth):
     assert fitted.predict(adata).mean() < 0.01
 
 
+@pytest.mark.parametrize("seed", range(98, 104))
+def test_a_knockout_among_other_libraries_is_background(seed):
+    regime = sweep.Regime(methylated=(0, 0.3, 0.3, 0.3))
+    adata, _ = sweep.simulate(regime, np.random.default_rng(seed))
+    assert NBMixture().fit(adata).predict(adata[0]).mean() < 0.01
+
+
 def test_a_refit_leaves_no_libraries():
     adata, _ = windows()
     assert not hasattr(

@@ -64,7 +64,10 @@ def learn_typical(
     posterior = _JointPosterior(cells, n_components)
     starts = [_split(cells, n_components, skew) for skew in (8.0, 2.0, 0.5)]
     rough = [posterior.climb(posterior.guess(start), _ROUGH_TOL, max_iter) for start in starts]
-    best = posterior.climb(max(rough, key=lambda top: top.value).x, tol, max_iter)
+    theta, noise = posterior.split(max(rough, key=lambda top: top.value).x)
+    # The starts were crude, and may have left a library in the wrong basin.
+    theta, _ = fit_libraries(cells, Typical(theta.mean(0), noise))
+    best = posterior.climb(posterior.join(theta, noise), tol, max_iter)
     theta, noise = posterior.split(best.x)
     if noise.size > 0.99 * _MAX_SIZE:
         noise = noise._replace(size=np.inf)
@@ -116,6 +119,9 @@ class _JointPosterior:
         self.shape = len(cells.reads), 2 * n_components
         self.n_cells = cells.frequency.sum()
 
+    def join(self, theta: np.ndarray, noise: Noise) -> np.ndarray:
+        return np.r_[theta.ravel(), np.log(noise.size), noise.dropout]
+
     def split(self, x: np.ndarray) -> tuple[np.ndarray, Noise]:
         return x[:-2].reshape(self.shape), Noise(float(np.exp(x[-2])), float(x[-1]))
 
@@ -140,8 +146,7 @@ class _JointPosterior:
         return value, np.r_[slope, by_size, by_dropout]
 
     def guess(self, start: Typical) -> np.ndarray:
-        x = starting_points(self.cells, start).ravel()
-        return np.r_[x, np.log(start.noise.size), start.noise.dropout]
+        return self.join(starting_points(self.cells, start), start.noise)
 
     def climb(self, x: np.ndarray, tol: float, max_iter: int) -> Maximum:
         theta, noise = self.split(x)

@@ -24,6 +24,10 @@ _PSEUDO_READS = 0.01
 _MIN_FOLD = 2.0  # of the last mean over the first
 _MIN_FOLD_SD = 0.02  # how sharply, in log, a smaller fold is refused
 
+_TILTS = (0, -4, -2, 2, 4)
+_BACKGROUND_TILT = -8
+_BACKGROUND_MARGIN = 0.003  # nats for each cell
+
 _MAX_STEP = 1.0  # of Newton's method, in any log mean or logit
 _MAX_STEPS = 200
 _GAIN = 1e-8  # nats; a step that promises less is the last
@@ -114,33 +118,51 @@ class Prior:
 def starting_points(cells: Cells, typical: Typical) -> np.ndarray:
     """Libraries x (2 components): the best of a few guesses under (M8), for libraries x rows.
 
-    Many reads may mean a deep library or a methylated one. Each guess tilts the weights, and
-    takes the size that then gives the library's reads.
+    Many reads may mean a deep library or a methylated one, so the guesses differ in that.
     """
+    prior = Prior(len(typical.theta) // 2)
+    guesses = np.array([_tilted(cells, typical, tilt) for tilt in _TILTS])
+    values = [_evaluate(cells, theta, typical, prior)[0] for theta in guesses]
+    return guesses[np.argmax(values, axis=0), np.arange(len(cells.reads))]
+
+
+def _tilted(cells: Cells, typical: Typical, tilt: float) -> np.ndarray:
+    """The methylated logits moved by ``tilt``, at the size that gives each library's reads."""
     k = len(typical.theta) // 2
+    tilted = typical.theta + tilt * (np.arange(2 * k) > k)
+    weights, means = unpack(tilted)
+    rate = weights @ means - typical.noise.dropout * weights[0] * means[0]
     reads = (cells.frequency * cells.reads).sum(1)
     exposed = (cells.frequency * cells.scale).sum(1)
-    prior = Prior(k)
-    guesses, values = [], []
-    for tilt in (0, -4, -2, 2, 4):
-        tilted = typical.theta + tilt * (np.arange(2 * k) > k)
-        weights, means = unpack(tilted)
-        rate = weights @ means - typical.noise.dropout * weights[0] * means[0]
-        log_size = np.log((reads + 1) / (exposed * rate + 1))
-        theta = tilted + log_size[:, None] * (np.arange(2 * k) < k)
-        guesses.append(theta)
-        values.append(_evaluate(cells, theta, typical, prior)[0])
-    return np.array(guesses)[np.argmax(values, axis=0), np.arange(len(reads))]
+    log_size = np.log((reads + 1) / (exposed * rate + 1))
+    return tilted + log_size[:, None] * (np.arange(2 * k) < k)
 
 
 def fit_libraries(cells: Cells, typical: Typical) -> tuple[np.ndarray, np.ndarray]:
     """Libraries x (2 components) at the top of (M3) x (M8), and whether each got there.
 
-    Newton's method runs on all libraries of the libraries x rows cells at once, but each takes
-    its own steps and stops by itself, so none depends on another.
+    The cells are libraries x rows. No library's result depends on another's.
     """
+    top = _climb(cells, starting_points(cells, typical), typical)
+    # One population fits about as well at either mean, and is to be background unless it is not.
+    doubted = np.flatnonzero(unpack(top.theta)[0][:, 0] < 0.5)
+    some = cells.take(doubted)
+    other = _climb(some, _tilted(some, typical, _BACKGROUND_TILT), typical)
+    is_better = other.value + _BACKGROUND_MARGIN * some.frequency.sum(1) > top.value[doubted]
+    top.theta[doubted[is_better]] = other.theta[is_better]
+    top.converged[doubted[is_better]] = other.converged[is_better]
+    return top.theta, top.converged
+
+
+class _Top(NamedTuple):
+    theta: np.ndarray
+    value: np.ndarray
+    converged: np.ndarray
+
+
+def _climb(cells: Cells, theta: np.ndarray, typical: Typical) -> _Top:
+    """Newton's method on all libraries at once. Each takes its own steps, and stops by itself."""
     prior = Prior(len(typical.theta) // 2)
-    theta = starting_points(cells, typical)
     best = np.full(len(theta), -np.inf)
     step = np.zeros_like(theta)
     promise = np.full(len(theta), np.inf)
@@ -159,7 +181,7 @@ def fit_libraries(cells: Cells, typical: Typical) -> tuple[np.ndarray, np.ndarra
         promise[won] = next_promise[gained]
         step[lost] /= 4
         promise[lost] /= 4
-    return theta + step, promise <= _GAIN
+    return _Top(theta + step, best, promise <= _GAIN)
 
 
 def _evaluate(

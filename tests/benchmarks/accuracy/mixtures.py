@@ -22,7 +22,7 @@ def coral(name):
 
 
 def prostate(width):
-    """Two libraries by window of chromosome 21, gaps in the assembly included, with their inputs."""
+    """Two libraries and their inputs, by window of chromosome 21, assembly gaps included."""
     reads = pd.read_table(DATA / "mbd-prostate-chr21/reads.tsv.gz")
     n_windows = reads["pos"].max() // width + 1
     counts = {
