@@ -15,7 +15,7 @@ Labels: TypeAlias = ArrayLike | pd.Series | Mapping[str, Hashable]
 AUTO = "auto"
 GROUPS = "groups"
 CONTINUOUS = "continuous"
-KINDS = (AUTO, GROUPS, CONTINUOUS)
+READINGS = (AUTO, GROUPS, CONTINUOUS)
 
 _MAX_NUMBERED_GROUPS = 10  # few studies have more groups, and few traits have fewer values
 

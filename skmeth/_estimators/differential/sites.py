@@ -13,7 +13,7 @@ from skmeth._assays.tags import Anchors, SizeFactor
 from skmeth._assays.trials import Assay, AssaySettings, find_assay_counts, read_assay
 from skmeth._estimators.base import FdrSelector, fitting
 from skmeth._estimators.differential.blocks import UNSETTLED, BlockTest
-from skmeth._estimators.differential.labels import AUTO, KINDS, Labels, Trait, read_trait
+from skmeth._estimators.differential.labels import AUTO, READINGS, Labels, Trait, read_trait
 from skmeth._estimators.differential.terms import Covariates, model_matrix
 from skmeth._estimators.regions import RegionsLike, find_regions
 from skmeth._kernels.differential.allowance import Ends, unexplained_floor, vague_size_factors
@@ -173,7 +173,7 @@ class DifferentialMethylation(FdrSelector):
         self
         """
         check_between("fdr", self.fdr, 0, 1)
-        check_option("trait", self.trait, KINDS)
+        check_option("trait", self.trait, READINGS)
         check_whole("min_samples", self.min_samples, 1)
         if self.min_difference != AUTO:
             check_between("min_difference", self.min_difference, 0, 1, closed=True)

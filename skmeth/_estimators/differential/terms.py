@@ -11,7 +11,7 @@ from skmeth._estimators.differential.labels import (
     AUTO,
     CONTINUOUS,
     GROUPS,
-    KINDS,
+    READINGS,
     Trait,
     as_amounts,
     as_labels,
@@ -59,7 +59,7 @@ def _kinds(covariates: Covariates) -> Mapping[str, str]:
         return {covariates: AUTO}
     if isinstance(covariates, Mapping):
         for name, kind in covariates.items():
-            check_option(f"covariates['{name}']", kind, KINDS)
+            check_option(f"covariates['{name}']", kind, READINGS)
         return covariates
     # Values of their own would fall out of step with the samples in cross-validation.
     if isinstance(covariates, pd.DataFrame | pd.Series) or np.ndim(covariates) != 1:

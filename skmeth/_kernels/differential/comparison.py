@@ -33,7 +33,7 @@ from skmeth._kernels.differential.sites import Estimates, estimate, spare_sample
 from skmeth._kernels.numerics import compiled
 
 _NO_DIFFERENCE = 1e-9  # rounding
-_NEGLIGIBLE = 1e-4  # of a p-value
+_TAIL_TOLERANCE = 1e-4  # of a p-value
 
 # (D10): a few samples understate a large dispersion. This much more variance, for each unit of
 # intraclass correlation over the residual degrees of freedom, brings null rates back to nominal.
@@ -199,10 +199,10 @@ def _normal_tails(
         near = far = 1.0
         for g in range(posterior.shape[1] - 1, -1, -1):
             z = np.sqrt(deviance[i] * precision[i, g] / 2)
-            if posterior[i, g] * (near if share[i] < 1 else 1.0) > _NEGLIGIBLE * total:
+            if posterior[i, g] * (near if share[i] < 1 else 1.0) > _TAIL_TOLERANCE * total:
                 near = erfc(z * (1 - share[i])) / 2
                 total += posterior[i, g] * near
-            if posterior[i, g] * far > _NEGLIGIBLE * total:
+            if posterior[i, g] * far > _TAIL_TOLERANCE * total:
                 far = erfc(z * (1 + share[i])) / 2
                 total += posterior[i, g] * far
         pvalue[i] = total

@@ -12,8 +12,8 @@ from skmeth._kernels.numerics import compiled
 
 _RIDGE = 1e-9  # keeps a column that no covered sample determines from dividing by zero
 MAX_LINK = 30.0  # beyond this a mean is 0 or 1 to 13 digits
-_MAX_STEP = 2.0  # on the link's scale; a longer one would overshoot where the link is flat
-_MAX_STEPS = 100
+_LONGEST_LINK_STEP = 2.0  # on the link's scale; a longer one would overshoot where the link is flat
+_SCORING_STEPS = 100
 _MIN_GAIN = 1e-4  # of a step, in deviance: the estimate is then within 0.01 standard errors
 _MAX_FACTORS = 60  # so many cannot take a product from 1e100 past the range of a float
 
@@ -150,7 +150,7 @@ def _evaluate(model: Regression, p: int, phi: float, fit: Fit) -> None:
 @compiled
 def solve(model: Regression, p: int, phi: float, fit: Fit) -> bool:
     """Fisher scoring (D4) on the first p columns of ``fit.beta`` (p,). Says if it converged."""
-    for _ in range(_MAX_STEPS):
+    for _ in range(_SCORING_STEPS):
         _evaluate(model, p, phi, fit)
         factorise(model.matrix, fit.weight, p, fit.factor)
         for a in range(p):
@@ -159,14 +159,14 @@ def solve(model: Regression, p: int, phi: float, fit: Fit) -> bool:
                 fit.step[a] += model.matrix[j, a] * fit.residual[j]
         if whiten(fit.factor, p, fit.step) < _MIN_GAIN:
             return True
-        longest = _MAX_STEP
+        longest = _LONGEST_LINK_STEP
         for a in range(p - 1, -1, -1):
             for k in range(a + 1, p):
                 fit.step[a] -= fit.factor[k, a] * fit.step[k]
             fit.step[a] /= fit.factor[a, a]
             longest = max(longest, abs(fit.step[a]))
         for a in range(p):
-            fit.beta[a] += fit.step[a] * _MAX_STEP / longest
+            fit.beta[a] += fit.step[a] * _LONGEST_LINK_STEP / longest
     return False
 
 

@@ -10,7 +10,7 @@ from skmeth._kernels.differential.glm import Trials
 from skmeth._kernels.differential.sites import TYPICAL_DISPERSION
 
 _ROUNDS = 5  # each at least halves the error where two samples share every site
-_TINY = 1e-9  # of a trial: it keeps every ratio finite, and moves none
+_SPECK = 1e-9  # of a trial: it keeps every ratio finite, and moves none
 
 
 def pool_sites(
@@ -57,10 +57,10 @@ def _absorbed(
     bounds: np.ndarray,
 ) -> np.ndarray:
     """A sample's expected share rests on the levels of its sites, which hold its own reads."""
-    by_site = weight.sum(0) + _TINY
+    by_site = weight.sum(0) + _SPECK
     noise = 1 / by_site - np.repeat(1 / _sum(by_site, bounds), np.diff(bounds))
     by_sample = _sum(balanced**2 * noise, bounds) / total**2
-    return (size * by_sample).sum(0) / (size.sum(0) + _TINY)
+    return (size * by_sample).sum(0) / (size.sum(0) + _SPECK)
 
 
 def _sum(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -71,19 +71,19 @@ def _balanced(weight: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """A cell counts as far as the other groups cover its site."""
     by_side = np.eye(sides.max() + 1)[:, sides] @ weight
     others = (1 - np.eye(len(by_side))) @ by_side
-    return weight * (others / (by_side.sum(0) + _TINY))[sides]
+    return weight * (others / (by_side.sum(0) + _SPECK))[sides]
 
 
 def _shares_if_alike(share: np.ndarray, weight: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """Each cell's mean if all samples had the site's one level."""
     events = weight * share
     rest = weight - events
-    odds = (events.sum(0) + _TINY) / (factors @ rest + _TINY)
+    odds = (events.sum(0) + _SPECK) / (factors @ rest + _SPECK)
     if np.ptp(factors) == 0:  # that was exact
         return factors[0] * odds / (1 + factors[0] * odds)
     for _ in range(_ROUNDS):
         damping = 1 / (1 + factors[:, None] * odds)
-        odds = ((events * damping).sum(0) + _TINY) / (factors @ (rest * damping) + _TINY)
+        odds = ((events * damping).sum(0) + _SPECK) / (factors @ (rest * damping) + _SPECK)
     return special.expit(np.log(factors)[:, None] + np.log(odds))
 
 
@@ -92,8 +92,8 @@ def _site_effects(residual: np.ndarray, weight: np.ndarray, bounds: np.ndarray) 
     weighted = weight * residual
     by_site = weighted.sum(0)
     by_sample = _sum(weighted, bounds)
-    site_weight = weight.sum(0) + _TINY
-    sample_weight = _sum(weight, bounds) + _TINY
+    site_weight = weight.sum(0) + _SPECK
+    sample_weight = _sum(weight, bounds) + _SPECK
     sites = np.zeros(weight.shape[1])
     for _ in range(_ROUNDS):
         samples = (by_sample - _sum(weight * sites, bounds)) / sample_weight
