@@ -11,8 +11,14 @@ from skmeth._kernels.tags.cuts import Tabulator, share_out
 from skmeth._kernels.tags.depths import Sites, infer_depths, learn_depths
 from skmeth._kernels.tags.detection import find_detection_limit, hidden_tags, leaves_level_open
 from skmeth._kernels.tags.empirical import empirical_posterior
+from skmeth._kernels.tags.learning import learn_noise
 from skmeth._kernels.tags.lognormal import add_log_below, add_log_pmf
-from skmeth._kernels.tags.size_factors import anchored_size_factor, widen
+from skmeth._kernels.tags.size_factors import (
+    _plausible_steps,
+    anchored_size_factor,
+    estimate_size_factor,
+    widen,
+)
 from skmeth._kernels.tags.weights import fit_weights
 
 Z = np.linspace(-8, 8, 1601)
@@ -151,6 +157,75 @@ def test_overlapping_weights_reach_the_top():
     fit = fit_weights(likelihood[None], sizes, np.full(8, 0.1))
     assert fit.converged
     assert loss(np.log(fit.weights[0])) < optimize.minimize(loss, np.zeros(8)).fun + 0.1
+
+
+def simulated_sites(levels, depth, discordance, n_sites=1):
+    """A library with a size factor of 1, whose depths are all but known."""
+    rng = np.random.default_rng(0)
+    rate = depth * np.repeat(1 - levels, n_sites)
+    hpaii = rng.poisson(rate * rng.lognormal(-(discordance**2) / 2, discordance, len(rate)))
+    offsets = n_sites * np.arange(len(levels) + 1)
+    return Sites(hpaii, np.full(len(rate), depth), np.full(len(rate), 1e-3), offsets, 1)
+
+
+@pytest.mark.parametrize("n_sites", [1, 3])
+def test_the_size_factor_against_draws_from_its_prior(n_sites):
+    rng = np.random.default_rng(1)
+    sites = simulated_sites(np.r_[rng.beta(1.5, 36, 30), rng.beta(30, 2, 20)], 40.0, 0.3, n_sites)
+    cuts, log_factors = np.linspace(0.01, 2.5, 120) ** 2, np.linspace(-0.6, 1.5, 43)
+    steps = np.linspace(0.1, 2.3, 8)
+    posterior = np.zeros((3, len(log_factors)))
+    tables = []
+    for step in steps:
+        variance = 1e-3 + (0.2 * np.sinh(step)) ** 2
+        rates = np.outer(cuts, 40 * np.exp(Z[::16] * variance**0.5 - variance / 2))
+        by_site = stats.poisson.pmf(sites.hpaii[:, None, None], rates) @ (16 * Z_WEIGHTS[::16])
+        tables.append(by_site.reshape(50, n_sites, -1).prod(1))
+    tables = np.array(tables)
+    tables /= tables.max((0, 2), keepdims=True)
+    for row, genome in zip(posterior, genomes.GENOMES, strict=True):
+        draws = rng.dirichlet(genome.pseudo_regions, 1000).T
+        prior = stats.norm.pdf(steps, np.arcsinh(1), 0.6) * np.exp(genome.log_odds)
+        for i, factor in enumerate(np.exp(log_factors)):
+            row[i] = prior @ (tables @ genome.on_cuts(cuts / factor) @ draws).prod(1).mean(1)
+    posterior /= posterior.sum()
+    low, median, high = np.interp([0.05, 0.5, 0.95], posterior.sum(0).cumsum(), log_factors + 0.025)
+    unknowable = posterior.sum(1) @ [genome.log_sd**2 for genome in genomes.GENOMES]
+    log_sd = (((high - low) / 3.29) ** 2 + unknowable) ** 0.5
+    found = estimate_size_factor(sites)
+    assert np.log(found.value) == pytest.approx(median, abs=log_sd / 2)
+    # Laplace's method is rough for so few regions and kinds with a tenth of a pseudo-region.
+    assert 1 / 1.5 < found.log_sd / log_sd < 1.5
+
+
+def test_single_sites_leave_the_discordance_open():
+    """Their noise might as well be a spread of levels, which several sites rule out."""
+    levels = np.random.default_rng(1).random(1000)
+    cuts = np.linspace(0.01, 1.5, 92) ** 2
+    single, several = (
+        _plausible_steps(Tabulator(simulated_sites(levels, 100.0, 0.3, n_sites), cuts, 1.0))
+        for n_sites in (1, 4)
+    )
+    assert len(single) >= 4
+    assert len(several) == 1
+
+
+def test_a_plateau_ends_at_the_size_factor():
+    levels = np.random.default_rng(1).random(3000)
+    found = estimate_size_factor(simulated_sites(levels, 15.0, 0.2, 2))
+    assert found.value == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("discordance", [0.1, 1.2])
+def test_discordance_is_recovered(discordance):
+    levels = np.random.default_rng(1).random(1000)
+    found = learn_noise(simulated_sites(levels, 200.0, discordance, 3), 1.0)
+    assert found.discordance == pytest.approx(discordance, rel=0.15)
+
+
+def test_a_size_factor_beyond_the_grid_is_not_trusted():
+    levels = np.r_[np.full(40, 0.04), np.full(2460, 1.0)]
+    assert estimate_size_factor(simulated_sites(levels, 300.0, 0.0, 2)).log_sd > 0.25
 
 
 @pytest.mark.parametrize("discordance", [0, 0.4])
