@@ -14,7 +14,9 @@ from skmeth._kernels.tags.empirical import empirical_posterior
 from skmeth._kernels.tags.learning import learn_noise
 from skmeth._kernels.tags.lognormal import add_log_below, add_log_pmf
 from skmeth._kernels.tags.size_factors import (
+    _LOG_FACTORS,
     _plausible_steps,
+    _summarise,
     anchored_size_factor,
     estimate_size_factor,
     widen,
@@ -226,6 +228,9 @@ def test_discordance_is_recovered(discordance):
 def test_a_size_factor_beyond_the_grid_is_not_trusted():
     levels = np.r_[np.full(40, 0.04), np.full(2460, 1.0)]
     assert estimate_size_factor(simulated_sites(levels, 300.0, 0.0, 2)).log_sd > 0.25
+    for slope in (-10, 10):  # a mode, and no tail, that lies against either end
+        log_posterior = slope * np.arange(len(_LOG_FACTORS)) + np.array([[0], [-50], [-50]])
+        assert _summarise(log_posterior)[1] > 0.25
 
 
 @pytest.mark.parametrize("discordance", [0, 0.4])

@@ -44,7 +44,7 @@ from skmeth._warnings import report_convergence
 _REFERENCE = """Wu, Yi, Absher and Zhi (2011). Statistical quantification of methylation levels by
     next-generation sequencing. PLoS ONE 6:e21034. doi:10.1371/journal.pone.0021034."""
 
-_SHARED_DOC = """regions : str, int, path or DataFrame, optional
+_TAG_PARAMETERS = """regions : str, int, path or DataFrame, optional
         A ``var`` column of labels, a table or BED file of intervals, a window width, or
         ``"site"``. By default ``var["region"]``, else runs of sites within ``max_gap`` bases of
         the next, else each site alone. Regions that a shared control never covers are dropped.
@@ -197,7 +197,7 @@ class TPEQuantifier(TagQuantifier):
 
     Parameters
     ----------
-    {_SHARED_DOC}
+    {_TAG_PARAMETERS}
 
     References
     ----------
@@ -230,7 +230,7 @@ class BayesMethylSeq(UncertainQuantifier, TagQuantifier):
         ``"published"`` is the hierarchy of Wu et al. (2011), section 2.4, integrated without
         sampling. ``"empirical"`` learns the priors on levels and depths, and the discordance
         between libraries.
-    {_SHARED_DOC}
+    {_TAG_PARAMETERS}
     discordance_ : Series
         By sample, the SD of the log ratio of a site's HpaII depth to its MspI depth.
         Empirical model only, as are the next two.

@@ -8,8 +8,8 @@ from scipy import special
 from skmeth._kernels.posterior import BIN_EDGES
 from skmeth._kernels.tags.cuts import share_out
 
-_EDGES = BIN_EDGES[::4]  # calibration needs the levels less finely than a posterior does
-CELL_LEVELS = (_EDGES[1:] + _EDGES[:-1]) / 2
+_CELL_EDGES = BIN_EDGES[::4]  # calibration needs the levels less finely than a posterior does
+CELL_LEVELS = (_CELL_EDGES[1:] + _CELL_EDGES[:-1]) / 2
 
 _OUTLIER_CUTS = 1 / np.linspace(0.005, 0.995, 100)  # over the size factor: Pareto's quantiles
 _OUTLIER_PSEUDO_REGIONS = 0.05
@@ -42,12 +42,12 @@ class Genome(NamedTuple):
 
 
 def _beta(a: float, b: float, pseudo_regions: float = 0.1) -> Kind:
-    return Kind(np.diff(special.betainc(a, b, _EDGES)), pseudo_regions)
+    return Kind(np.diff(special.betainc(a, b, _CELL_EDGES)), pseudo_regions)
 
 
 def _spike(root_cut: float) -> Kind:
     """A sharp mode of partly methylated regions, which is rare."""
-    masses = np.diff(special.ndtr((root_cut - np.sqrt(1 - _EDGES)) / 0.04))
+    masses = np.diff(special.ndtr((root_cut - np.sqrt(1 - _CELL_EDGES)) / 0.04))
     return Kind(masses / masses.sum(), 0.01)
 
 
@@ -58,10 +58,10 @@ _METHYLATED = [
     *(_beta(a, b) for a, b in ((8, 2), (16, 2), (16, 3))),
 ]
 _SPIKES = [_spike(root_cut) for root_cut in np.linspace(0.2, 0.85, 11)]
-_PLATEAU = [_beta(1, 1, 4.0), _beta(2, 1), _beta(2, 2), _beta(8, 2), _beta(30, 1)]
+_MOSTLY_FLAT = [_beta(1, 1, 4.0), _beta(2, 1), _beta(2, 2), _beta(8, 2), _beta(30, 1)]
 
 # The highest cuts are a mode of unmethylated regions, the edge of a plateau, or a thinning tail.
 MODE = Genome([*_UNMETHYLATED, *_PARTLY_METHYLATED, *_METHYLATED, *_SPIKES], 0.0, log_sd=0.03)
-EDGE = Genome(_PLATEAU, -3.0, log_sd=0.05)
+EDGE = Genome(_MOSTLY_FLAT, -3.0, log_sd=0.05)
 TAIL = Genome(_METHYLATED, -3.0, log_sd=0.6)
 GENOMES = (MODE, EDGE, TAIL)
