@@ -2,11 +2,13 @@
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
+from measure import DATA
 
 import skmeth
 from accuracy.common import SEEDS, best_sensitivity
-from skmeth import datasets, metrics
+from skmeth import datasets, io, metrics
 
 
 def asm():
@@ -53,4 +55,26 @@ def asm_calibration():
         }
 
 
-TABLES = [asm, asm_calibration]
+def asm_cancer_line():
+    """FAIRE-seq of MDA-MB-134, with the DNA's own shares and BaalChIP's calls."""
+    if not DATA:
+        return
+    path = DATA / "faire-mda134/counts.tsv.gz"
+    snps, table = io.read_allele_counts(path, genotypes="heterozygous"), pd.read_table(path)
+    snps.var["dna"] = table["gdna_alt_share"].to_numpy()
+    theirs = table["baalchip_call"].to_numpy(bool)
+    for name, key in (("with the DNA's shares", "dna"), ("without", None)):
+        results = skmeth.ASMScreener(expected_alt_share=key).fit(snps).results_
+        calls = results["asm"].to_numpy()
+        yield {
+            "screen": name,
+            "calls": calls.sum(),
+            f"of BaalChIP's {theirs.sum()}": (calls & theirs).sum(),
+            "within 0.1 of the DNA": (
+                (results["alt_share"] - snps.var["dna"]).abs()[calls] < 0.1
+            ).sum(),
+            "median reads at its others": np.median(snps.X.sum(0)[theirs & ~calls]),
+        }
+
+
+TABLES = [asm, asm_calibration, asm_cancer_line]
