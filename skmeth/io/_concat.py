@@ -8,7 +8,9 @@ import pandas as pd
 from anndata import AnnData
 
 from skmeth._blocks.lazy import Matrix, dense
+from skmeth._genome.contigs import naming_style
 from skmeth._genome.coordinates import ContigNumbers
+from skmeth._genome.cytosines import CONTEXTS, STRANDS, Cytosines
 from skmeth._layout import keys
 from skmeth._layout.annotations import frame
 from skmeth._layout.outputs import new_anndata
@@ -21,12 +23,15 @@ from skmeth.io._assemble import (
     match_sites,
     take_sites,
 )
+from skmeth.io._calls.agreement import Agreement, Compared
 
 _COUNTS = (keys.ALT, keys.GENOTYPE, keys.MC, keys.MSPI)
 _THE_SAME_EVERYWHERE = (keys.REF, keys.ALT, keys.REGION)
 
 
-def concat(adatas: Iterable[AnnData], *, join: str = "outer") -> AnnData:
+def concat(
+    adatas: Iterable[AnnData], *, join: str = "outer", check_agreement: bool = True
+) -> AnnData:
     """Join counts of different samples, such as batches that were read apart.
 
     ``anndata.concat`` drops a control that is kept in ``var``, and fills an absent genotype with
@@ -38,6 +43,9 @@ def concat(adatas: Iterable[AnnData], *, join: str = "outer") -> AnnData:
         Counts of one assay. Sites are matched by place if all give it, else by name.
     join : {"outer", "inner"}, default="outer"
         Keep the sites of any data set, or only those of all.
+    check_agreement : bool, default=True
+        Refuse bisulfite counts that disagree on the genome, on merging strands or on the
+        modification, as :func:`read_bisulfite` does.
 
     Returns
     -------
@@ -60,6 +68,8 @@ def concat(adatas: Iterable[AnnData], *, join: str = "outer") -> AnnData:
         raise ValueError("Give a list of AnnData objects, as in concat([first, second]).")
     _check_joinable(parts)
     tables = [frame(part.var) for part in parts]
+    if check_agreement and keys.MC in parts[0].layers and all(map(has_places, tables)):
+        _check_calls_agree(parts, tables)
     var = union_of_sites(tables, "the data sets")
     columns = [match_sites(table, var) for table in tables]
     if join == "inner":
@@ -110,6 +120,31 @@ def _check_joinable(parts: Sequence[AnnData]) -> None:
     check_distinct_samples([part.obs_names for part in parts], "data set")
 
 
+def _check_calls_agree(parts: Sequence[AnnData], tables: Sequence[pd.DataFrame]) -> None:
+    agreement, contigs = Agreement(None), ContigNumbers()
+    for number, (part, var) in enumerate(zip(parts, tables, strict=True), 1):
+        places = contigs.number(var[keys.CHROM], var[keys.POS])
+        order = np.argsort(places.loci, kind="stable")
+        strand, context = (
+            pd.Index(names).get_indexer(pd.Index(var.get(key, [None] * len(var))))[order]
+            for key, names in ((keys.STRAND, STRANDS), (keys.CONTEXT, CONTEXTS))
+        )
+        obs, total = frame(part.obs), _matrix(part, keys.TOTAL)
+        codes = {code for each in obs.get(keys.MODIFICATION, ()) for code in str(each).split("+")}
+        agreement.add(
+            Compared(
+                name=f"data set {number}",
+                loci=places.loci[order],
+                cytosines=Cytosines(strand, context),
+                depth=total.sum() / max(np.count_nonzero(total), 1),
+                formats=set(obs.get(keys.FORMAT, ())),
+                modifications=sorted(codes - {""}),
+                styles=Counter(map(naming_style, pd.unique(var[keys.CHROM].astype(str)))),
+                contig=str(var[keys.CHROM].iloc[0]),
+            )
+        )
+
+
 def check_distinct_samples(names: Iterable[pd.Index], kind: str) -> None:
     repeated = [name for name, n in Counter(n for each in names for n in each).items() if n > 1]
     if repeated:
@@ -148,13 +183,6 @@ def _check_same_genome(var: pd.DataFrame, new: pd.DataFrame, known: np.ndarray, 
             f"No site of {what} is among the others': '{new.index[0]}' against '{var.index[0]}'. "
             "Use one genome build, and one set of contig names."
         )
-    if keys.STRAND in var and keys.STRAND in new:
-        marks = [set(table[keys.STRAND].unique()) & {".", "-"} for table in (var, new)]
-        if {"."} in marks and {"-"} in marks:
-            raise ValueError(
-                f"Strands are merged in either {what} or the others. Read all of them with "
-                "merge_strands=True."
-            )
 
 
 def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -167,4 +195,9 @@ def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     for table in tables:
         table = table.astype({key: object for key in categorical if key in table})
         filled.append(table.assign(**{str(key): False for key in flags if key not in table}))
-    return pd.concat(filled).astype(dict.fromkeys(categorical, "category"))
+    joined = pd.concat(filled)
+    for key in joined.columns[joined.dtypes == np.dtype(object)]:
+        # Numbers in one table and words in another: h5ad cannot hold both in a column.
+        if pd.api.types.infer_dtype(joined[key]).startswith("mixed"):
+            joined[key] = joined[key].map(str, na_action="ignore").astype("category")
+    return joined.astype(dict.fromkeys(categorical, "category"))

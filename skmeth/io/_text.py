@@ -245,4 +245,5 @@ def _opens_table(line: str, separator: str, width: int) -> bool:
         return filled == width
     if separator == " ":
         return width - 1 <= filled <= width
-    return filled > width / 2
+    # R and pandas leave the heading of row names empty, which is half of a sheet of one column.
+    return filled > width / 2 or (width == 2 and filled == 1 and not _fields(line, separator)[0])

@@ -1,6 +1,7 @@
 """Refuse files of calls that cannot be of one study: the one table would hide that they differ."""
 
 from collections import Counter
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -8,9 +9,7 @@ import numpy as np
 
 from skmeth._genome.contigs import naming_style
 from skmeth._genome.coordinates import Coordinates, find_loci
-from skmeth._genome.cytosines import BOTH, CG, MINUS, PLUS, UNSTATED, in_contexts
-from skmeth.io._calls.options import ANY_ON_CYTOSINE, Options
-from skmeth.io._calls.parse import Calls
+from skmeth._genome.cytosines import BOTH, CG, MINUS, PLUS, UNSTATED, Cytosines, in_contexts
 
 _OR_SKIP = "If this is as it should be, give check_agreement=False"
 
@@ -39,11 +38,26 @@ class Sites(NamedTuple):
     deep: bool
 
 
-class Agreement:
-    """Takes each file in turn, and compares it with the largest so far."""
+class Compared(NamedTuple):
+    """What is compared of a file, or of a data set. Arrays are by ascending locus."""
 
-    def __init__(self, options: Options, expected: Coordinates | None) -> None:
-        self._options = options
+    name: str
+    loci: np.ndarray
+    cytosines: Cytosines
+    depth: float  # the mean reads of a covered site
+    formats: set[str]
+    modifications: Sequence[str]
+    styles: Counter[str]  # of its contigs' names
+    contig: str  # one of those names
+
+
+class Agreement:
+    """Takes each source in turn, and compares it with the largest so far."""
+
+    def __init__(
+        self, expected: Coordinates | None, *, any_merging: bool = False, any_codes: bool = False
+    ) -> None:
+        self._any_merging, self._any_codes = any_merging, any_codes
         self._merging: dict[Merging, str] = {}
         self._codes: dict[tuple[str, ...], str] = {}
         self._styles: dict[str, Counter[str]] = {}
@@ -54,35 +68,34 @@ class Agreement:
             strand = np.full(len(loci), UNSTATED, np.int8)
             self._largest = Sites("sites=", loci, strand, deep=False)
 
-    def add(self, calls: Calls, loci: np.ndarray, strand: np.ndarray) -> None:
+    def add(self, calls: Compared) -> None:
         self._check_styles(calls)
-        self._check_codes(calls)
-        if not len(loci):
+        if calls.modifications and not self._any_codes:
+            self._check_codes(calls)
+        if not len(calls.loci):
             return
-        sites = Sites(calls.path, loci, strand, deep=bool(calls.total.mean() >= _DEEP))
-        if not self._options.merge_strands:
-            self._check_merging(calls, sites)
+        if not self._any_merging:
+            self._check_merging(calls)
+        sites = Sites(calls.name, calls.loci, calls.cytosines.strand, deep=calls.depth >= _DEEP)
         largest = self._largest or sites
         smaller, self._largest = sorted([sites, largest], key=lambda each: len(each.loci))
         if smaller is not self._largest:
             _check_places(smaller, self._largest)
 
-    def _check_styles(self, calls: Calls) -> None:
+    def _check_styles(self, calls: Compared) -> None:
         styles = +calls.styles
         for path, theirs in self._styles.items():
             if _commonest(styles) not in theirs and _commonest(theirs) not in styles:
                 raise ValueError(
-                    f"{calls.path} names its contigs otherwise than {path}, as in "
-                    f"'{calls.places.contigs[0]}'. Rename them, or align all samples to one "
+                    f"{calls.name} names its contigs otherwise than {path}, as in "
+                    f"'{calls.contig}'. Rename them, or align all samples to one "
                     f"reference. {_OR_SKIP}."
                 )
         if all(_commonest(styles) != _commonest(theirs) for theirs in self._styles.values()):
-            self._styles[calls.path] = styles
+            self._styles[calls.name] = styles
 
-    def _check_codes(self, calls: Calls) -> None:
-        if not calls.modifications or ANY_ON_CYTOSINE in (self._options.modifications or ()):
-            return
-        self._codes.setdefault(tuple(calls.modifications), calls.path)
+    def _check_codes(self, calls: Compared) -> None:
+        self._codes.setdefault(tuple(calls.modifications), calls.name)
         if len(self._codes) > 1:
             found = " and ".join(f"{path} has {list(codes)}" for codes, path in self._codes.items())
             raise ValueError(
@@ -91,8 +104,8 @@ class Agreement:
                 "('m', 'h', 'C'). Else call all samples in one way."
             )
 
-    def _check_merging(self, calls: Calls, sites: Sites) -> None:
-        self._merging.setdefault(_merging(calls, deep=sites.deep), calls.path)
+    def _check_merging(self, calls: Compared) -> None:
+        self._merging.setdefault(_merging(calls), calls.name)
         merged, apart = max(self._merging), min(self._merging)
         if merged - apart >= 3:
             raise ValueError(
@@ -106,9 +119,9 @@ def _commonest(styles: Counter[str]) -> str:
     return styles.most_common(1)[0][0]
 
 
-def _merging(calls: Calls, *, deep: bool) -> Merging:
+def _merging(calls: Compared) -> Merging:
     cpg = in_contexts(calls.cytosines.context, [CG])
-    strand, loci = calls.cytosines.strand[cpg], calls.places.loci[cpg]
+    strand, loci = calls.cytosines.strand[cpg], calls.loci[cpg]
     if not cpg.any():
         return Merging.UNKNOWN
     if (strand == BOTH).any():
@@ -118,9 +131,10 @@ def _merging(calls: Calls, *, deep: bool) -> Merging:
     neighbours = np.count_nonzero(np.diff(loci) == 1)
     if (strand == MINUS).any() or neighbours >= 0.1 * len(loci):
         return Merging.SHOWN_APART
+    deep = calls.depth >= _DEEP
     if not neighbours and len(loci) >= 2 * _ENOUGH and (deep or (strand == PLUS).all()):
         return Merging.SEEMS_MERGED
-    return Merging.UNKNOWN if calls.format == "dss" else Merging.BY_FORMAT_APART
+    return Merging.BY_FORMAT_APART if calls.formats - {"dss"} else Merging.UNKNOWN
 
 
 def _check_places(smaller: Sites, larger: Sites) -> None:

@@ -21,6 +21,7 @@ _FIELDS = {
     "x": r"(cpg|chh|cxg|ccg)x?",  # context, as DNMTools names it
     "m": r"(?-i:[mhfcCa]|21839|[456]\w{1,2}[ACU]|modC)(,[^\t]*)?",  # modification
     "h": r"(total|hap\d)",  # haplotype
+    "k": r"[^\t]*[.,_:\-]\d[^\t]*",  # methylKit's contig and position in one
     "z": "0,0,0",  # modbam2bed's colour
     "d": r"c:[^\t]*",  # the detail that BISCUIT's mergecg adds
 }
@@ -88,7 +89,7 @@ FORMATS = (
     _BEDGRAPH,
     Format("cytosine_report", ".isiic.(...)?", (3, 4), methylated=3, strand=2, context=5),
     Format("dss", ".iii", (2,), methylated=3, last_heading="x"),
-    Format("methylkit", "..isiff", (4,), level=5, complement=6, exact_up_to=10_000, chrom=1, pos=2,
+    Format("methylkit", "k.isiff", (4,), level=5, complement=6, exact_up_to=10_000, chrom=1, pos=2,
            strand=3, general=True),
     Format("methylkit", ".iisiii", (4,), methylated=5, unmethylated=6, widths=(0,), strand=3),
     Format("bsmap", ".iscfiiff", (5,), methylated=6, level=4, strand=2, context=3, centred=True),

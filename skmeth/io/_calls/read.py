@@ -16,16 +16,16 @@ from skmeth._blocks.lazy import Matrix
 from skmeth._blocks.threads import in_threads
 from skmeth._extras import require
 from skmeth._genome.coordinates import ContigNumbers, Coordinates, find_loci
-from skmeth._genome.cytosines import CONTEXTS, STRANDS, UNSTATED, as_categories
+from skmeth._genome.cytosines import CONTEXTS, STRANDS, UNSTATED, Cytosines, as_categories
 from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
 from skmeth._layout.sites import site_frame, table_intervals
 from skmeth._layout.storage import physical_memory
 from skmeth._parameters import check_option, check_whole
 from skmeth.io._assemble import Sites, has_places, site_table
-from skmeth.io._calls.agreement import Agreement
+from skmeth.io._calls.agreement import Agreement, Compared
 from skmeth.io._calls.formats import NAMES
-from skmeth.io._calls.options import Options, wanted_contexts, wanted_modifications
+from skmeth.io._calls.options import ANY_ON_CYTOSINE, Options, wanted_contexts, wanted_modifications
 from skmeth.io._calls.parse import Calls, read_calls
 from skmeth.io._fasta import read_reference
 from skmeth.io._files import PathLike, Paths, named_paths
@@ -162,7 +162,10 @@ def _gather(
 ) -> _Gathered:
     contigs = ContigNumbers()
     fixed = None if wanted is None else contigs.number(wanted[keys.CHROM], wanted[keys.POS])
-    agreement = None if to_check is None else Agreement(to_check, fixed)
+    agreement = None
+    if to_check is not None:
+        any_codes = ANY_ON_CYTOSINE in (to_check.modifications or ())
+        agreement = Agreement(fixed, any_merging=to_check.merge_strands, any_codes=any_codes)
     union, any_site = np.empty(0, np.int64), False
     spills, described = [], []
     for number, calls in enumerate(files):
@@ -170,7 +173,7 @@ def _gather(
         order = slice(None) if (own[1:] > own[:-1]).all() else np.argsort(own, kind="stable")
         own = own[order]
         if agreement is not None:
-            agreement.add(calls, own, calls.cytosines.strand[order])
+            agreement.add(_compared(calls, own, order))
         spills.append(folder / str(number))
         _spill(spills[-1], own, calls, order)
         described.append((calls.format, calls.approximate, "+".join(calls.modifications)))
@@ -190,6 +193,19 @@ def _gather(
     if not table[keys.MODIFICATION].any():
         del table[keys.MODIFICATION]
     return _Gathered(fixed or Coordinates(contigs.names, union), spills, table)
+
+
+def _compared(calls: Calls, loci: np.ndarray, order: slice | np.ndarray) -> Compared:
+    return Compared(
+        name=calls.path,
+        loci=loci,
+        cytosines=Cytosines(*(codes[order] for codes in calls.cytosines)),
+        depth=calls.total.sum() / max(len(loci), 1),
+        formats={calls.format},
+        modifications=calls.modifications,
+        styles=calls.styles,
+        contig=calls.places.contigs[0],
+    )
 
 
 def _spill(path: Path, loci: np.ndarray, calls: Calls, order: slice | np.ndarray) -> None:

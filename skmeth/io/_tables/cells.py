@@ -124,7 +124,23 @@ def _wide_cells(
     sample = np.repeat(np.arange(len(names)), table.n_rows)
     row = np.tile(np.arange(table.n_rows), len(names))
     others = [name for name in rest if name not in names and name != ROW_NAMES]
+    _refuse_renamed_twins(table, others, {name for each in columns.values() for name in each})
     return Cells(names, sample, row, columns, others)
+
+
+def _refuse_renamed_twins(table: Table, others: Sequence[str], used: set[str]) -> None:
+    """R and pandas tell two columns of one name apart by a number, which would hide a sample."""
+    for name in others:
+        original = re.sub(r"\.+\d+$", "", name)
+        if original in used and _has_field(original):
+            raise ValueError(
+                f"{table.name} has both '{original}' and '{name}', as if two samples had one name. "
+                "Give each sample a name of its own."
+            )
+
+
+def _has_field(column: str) -> bool:
+    return any(_sample_of(column, names) for names in FIELDS.values())
 
 
 def _sample_like(

@@ -8,8 +8,9 @@ import pandas as pd
 
 from skmeth._layout import keys
 from skmeth._layout.outputs import with_storable_names
-from skmeth.io._tables.cells import Cells
+from skmeth.io._tables.cells import UNNAMED, Cells
 from skmeth.io._tables.fields import (
+    ROW_NAMES,
     plain_name,
 )
 from skmeth.io._tables.table import Table
@@ -67,6 +68,8 @@ def spread(
             "cells. Check the sample column, or read a chromosome at a time."
         )
     at = cells.sample, site[cells.row]
+    if (cells.samples == UNNAMED).all():
+        _refuse_hidden_samples(table, cells, at[0] * len(var) + at[1], rows)
     matrices = {}
     for field, column in values.items():
         matrices[field] = np.full(shape, ABSENT, column.dtype)
@@ -83,6 +86,25 @@ def spread(
         key = f"table_{name}" if name in (keys.START, keys.END, *var.columns) else name
         var[key] = numbers_or_labels(table.data[name].filter(first))
     return Spread(with_storable_names(var), matrices)
+
+
+def _refuse_hidden_samples(
+    table: Table, cells: Cells, cell: np.ndarray, rows: pd.DataFrame
+) -> None:
+    """Where no column names samples, one that tells a site's rows apart may do so unseen."""
+    number, distinct = pd.factorize(cell)
+    if len(distinct) == len(cell):
+        return
+    first = np.unique(number, return_index=True)[1][number]
+    read = table.site_columns() | {name for names in cells.columns.values() for name in names}
+    for name in (name for name in table.data if name not in read and name != ROW_NAMES):
+        codes = labels(table.data[name]).codes
+        differs = codes != codes[first]
+        if differs.any():
+            raise ValueError(
+                f"{table.name} has rows for site '{rows.index[differs][0]}' that differ in "
+                f"'{name}'. If that column names samples, call it 'sample'; else keep one row."
+            )
 
 
 def _check_sites_agree(table: Table, rows: pd.DataFrame, site: np.ndarray) -> None:

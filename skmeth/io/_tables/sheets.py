@@ -44,7 +44,8 @@ def with_sample_sheet(samples: pd.DataFrame, obs: Source | None) -> pd.DataFrame
     if absent:
         raise ValueError(
             f"{table.name} (obs=) has no row for sample '{absent[0]}' in its column '{key}'. Add "
-            "one, or name the files to match, as {sample: path}."
+            "one; or, if another column has the names, call it 'sample'; or name the files to "
+            "match, as {sample: path}."
         )
     given = _as_given(obs, text) if isinstance(obs, pd.DataFrame) else text
     sheet = pd.DataFrame(index=samples.index)

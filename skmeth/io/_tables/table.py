@@ -64,7 +64,7 @@ class Table:
         present = list(self.data)[:20]
         if field in self.given:
             return ValueError(f"{self.name} has no column '{self.given[field]}', only {present}.")
-        fix = f"Rename one, or give columns={{'{field}': 'its name'}}"
+        fix = f"Rename one to '{field}'; the readers of counts also take columns={{'{field}': ...}}"
         if field == "pos" and self.find("start"):
             fix = _NO_START
         return ValueError(f"{self.name} has no column for '{field}' among {present}. {fix}.")

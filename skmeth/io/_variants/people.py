@@ -49,10 +49,15 @@ def match_people(
 
 
 def _listed_people(obs: pd.DataFrame, genotyped: pd.Index) -> list[str]:
-    """A column such as ``person`` or ``donor``, if it has any of the names of the genotypes."""
+    """The column ``person``, or one such as ``donor`` if it has any name of the genotypes.
+
+    A donor's code may be of another register, where the genotypes are named by sample.
+    """
+    known = {plain_name(sample_name(name)) for name in genotyped}
     for key in obs.columns:
         listed = [str(name) for name in obs[key]]
-        if plain_name(key) in FIELDS["person"] and _exactly(listed, genotyped) is not None:
+        alike = not known.isdisjoint(plain_name(sample_name(name)) for name in listed)
+        if plain_name(key) == keys.PERSON or (plain_name(key) in FIELDS["person"] and alike):
             return listed
     return []
 
