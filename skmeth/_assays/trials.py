@@ -173,6 +173,8 @@ def read_assay(
 
 
 def _read_bisulfite(X: AnnData, counts: Counts, settings: AssaySettings) -> Assay:
+    if settings.size_factor is not None or settings.anchors is not None:
+        raise ValueError("size_factor and anchors are for tags, and these are bisulfite counts.")
     given = settings.non_conversion
     rates = np.zeros(X.n_obs) if given is None else non_conversion_rates(X, given)
     found = survey(counts)

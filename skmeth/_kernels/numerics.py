@@ -111,7 +111,7 @@ def maximise(
     low, high = limits.T
     free = low < high
     # Rounding ends a line search, with an error status, once no step gains: that is a top too.
-    converged = result.status != 1
+    converged = result.status != 1 and bool(np.isfinite(result.fun))
     return Maximum(
         x, -result.fun, result.nit, converged, free & np.isclose(x, low), free & np.isclose(x, high)
     )

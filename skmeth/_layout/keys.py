@@ -32,6 +32,7 @@ SIZE_FACTOR: Final = "size_factor"
 
 # uns
 MIXTURE: Final = "mixture"
+OVERLAPPING_REGIONS: Final = "overlapping_regions"
 
 # The name of X inside a block.
 TOTAL: Final = "total"

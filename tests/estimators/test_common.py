@@ -273,7 +273,7 @@ def test_every_invalid_parameter_is_named(case):
         "pos_key",
     }
     if "mc" in adata.layers:
-        skipped |= {"size_factor", "anchors", "detection_limit", "max_gap"}
+        skipped |= {"detection_limit", "max_gap"}
     for name in estimator.get_params(deep=False).keys() - skipped:
         with pytest.raises(ValueError, match=name):
             clone(estimator).set_params(**{name: "nonsense"}).fit(adata, LABELS)

@@ -1,10 +1,12 @@
 """Inputs that could be taken for something else: each is read right, or refused."""
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 
-from skmeth import io
+import skmeth
+from skmeth import DifferentialMethylation, datasets, io
 
 
 @pytest.fixture
@@ -75,3 +77,23 @@ def test_people_who_match_no_genotypes_are_refused(column, names):
     sheet = pd.DataFrame({"sample": list("ab"), column: names})
     with pytest.raises(ValueError, match=f"is of '{names[0]}'"):
         io.read_allele_counts(counts, genotypes=genotypes, obs=sheet)
+
+
+def test_a_region_within_another_is_written_too(tmp_path):
+    cpgs, _ = datasets.simulate_groups(300, differing=1, levels=0.3)
+    cpgs.var["pos"] = 10 * np.arange(1, 301)
+    genes = pd.DataFrame({"chrom": "chr1", "start": [0, 100, 2000], "end": [1500, 110, 3000]})
+    fitted = DifferentialMethylation(regions=genes).fit(cpgs, cpgs.obs["group"])
+    skmeth.annotate(fitted, cpgs).write_h5ad(tmp_path / "result.h5ad")
+    result = anndata.read_h5ad(tmp_path / "result.h5ad")
+    for part, starts in ((result, [0, 100, 2000]), (result[:, :100], [0, 100])):
+        io.write_bed(part, tmp_path / "out.bed")
+        assert pd.read_table(tmp_path / "out.bed", header=None)[1].tolist() == starts
+
+
+def test_numbers_that_may_be_groups_or_amounts_are_asked_about():
+    cpgs, _ = datasets.simulate_groups(100, (3, 3))
+    with pytest.raises(ValueError, match="trait='groups' or"):
+        DifferentialMethylation().fit(cpgs, [1, 1, 2, 2, 4, 5])
+    with pytest.raises(ValueError, match="a continuous trait has none"):
+        DifferentialMethylation(reference=1.5).fit(cpgs, [1.5, 2.5, 3, 4, 5, 6])

@@ -42,7 +42,8 @@ def read_trait(y: Labels | None, samples: pd.Index, kind: str, reference: Hashab
     if values.nunique() < 2:
         raise ValueError("y has one value only, so there is nothing to compare.")
     if kind == AUTO:
-        kind = GROUPS if reference is not None else _kind_of(values)
+        named_group = reference is not None and values.duplicated().any()
+        kind = GROUPS if named_group else _kind_of(values)
     if kind == GROUPS:
         return _groups(as_labels(values, "y"), reference)
     if reference is not None:
@@ -117,19 +118,26 @@ def _kind_of(values: pd.Series) -> str:
         return GROUPS
     if not could_be_labels(values):
         return CONTINUOUS
-    if values.nunique() <= _MAX_NUMBERED_GROUPS:
+    if values.nunique() <= _MAX_NUMBERED_GROUPS and _repeat_as_groups(values):
         return GROUPS
     raise ValueError(
-        f"y has {values.nunique()} whole numbers that repeat, which could be groups or amounts. "
+        f"y has {values.nunique()} whole numbers, some repeated, which could be groups or amounts. "
         "Say which with trait='groups' or trait='continuous'."
     )
 
 
 def could_be_labels(numbers: pd.Series) -> bool:
-    """Whole numbers that repeat as those of groups do: all but one, or in an unbroken run."""
+    """Whole numbers that repeat as those of groups do, or are few and mostly repeated."""
     sizes = numbers.value_counts()
     if (numbers % 1 != 0).any() or sizes.max() == 1:
         return False
+    mostly = 2 * sizes[sizes > 1].sum() > len(numbers)
+    return _repeat_as_groups(numbers) or bool(mostly and len(sizes) <= _MAX_NUMBERED_GROUPS)
+
+
+def _repeat_as_groups(numbers: pd.Series) -> bool:
+    """All but one repeat, or they are an unbroken run."""
+    sizes = numbers.value_counts()
     return bool((sizes == 1).sum() <= 1 or numbers.max() - numbers.min() + 1 == len(sizes))
 
 

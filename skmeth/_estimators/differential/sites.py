@@ -23,7 +23,7 @@ from skmeth._kernels.fdr import benjamini_hochberg
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
-from skmeth._layout.outputs import add_site_results
+from skmeth._layout.outputs import add_site_results, with_storable_names
 from skmeth._layout.regions import Regions
 from skmeth._layout.sites import find_coordinates
 from skmeth._parameters import check_between, check_option, check_whole
@@ -278,7 +278,11 @@ class DifferentialMethylation(FdrSelector):
         rows = results.iloc[region[best_first[best]]].drop(columns=keys.CHROM, errors="ignore")
         rows = rows.rename(columns={keys.START: keys.REGION_START, keys.END: keys.REGION_END})
         rows.insert(0, keys.TESTED_REGION, rows.index)
-        return add_site_results(X, rows.set_axis(self.sites_[sites]))
+        out = add_site_results(X, rows.set_axis(self.sites_[sites]))
+        out.uns.pop(keys.OVERLAPPING_REGIONS, None)
+        if len(sites) < len(members):  # var then lacks any region that lies within better ones
+            out.uns[keys.OVERLAPPING_REGIONS] = with_storable_names(results).copy()
+        return out
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

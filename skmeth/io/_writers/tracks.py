@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from anndata import AnnData
 from pyarrow import csv
 
+from skmeth._genome.intervals import contents
+from skmeth._layout.sites import site_places, table_intervals
 from skmeth._blocks.lazy import dense, is_lazy
 from skmeth._genome.coordinates import Coordinates
 from skmeth._layout import keys
@@ -37,7 +39,7 @@ def write_bed(
     ----------
     adata : AnnData or DataFrame
         From :func:`skmeth.annotate`, or an estimator's ``results_``, with coordinates. If regions
-        were tested, a row is a region. Where those overlap, only ``results_`` has them all.
+        were tested, a row is a region.
     path : path
         Ends in ``.bed``. With ``.gz`` or ``.bgz`` after that, it is BGZF, ready for tabix. A failed
         write leaves an existing file whole.
@@ -164,6 +166,11 @@ def _tested_rows(source: AnnData | pd.DataFrame, wanted: Sequence[str]) -> pd.Da
     sites = _columns(source, wanted, (*_PLACES, *_REGIONS))
     if not set(_REGIONS) <= set(sites.columns):
         return sites
+    if isinstance(source, AnnData) and keys.OVERLAPPING_REGIONS in source.uns:
+        regions = _columns(source.uns[keys.OVERLAPPING_REGIONS], wanted, _PLACES)
+        # The AnnData may have been cut down since, to a chromosome for instance.
+        held = contents(table_intervals(regions), site_places(sites))
+        return regions[held.last > held.first]
     sites = sites[sites[keys.TESTED_REGION].notna().to_numpy()]
     regions = sites.drop_duplicates([keys.TESTED_REGION, *wanted])
     if regions[keys.TESTED_REGION].duplicated().any():
