@@ -191,6 +191,23 @@ def test_a_shift_at_either_end_of_the_scale_is_no_discovery(end):
     assert not results(cpgs, labels)["differs"].any()
 
 
+@pytest.mark.parametrize("n_sites", [1, 12, 100])
+@pytest.mark.parametrize("level", [0.02, 0.3])
+def test_an_amplicon_s_difference_is_not_taken_for_a_gap_in_conversion(n_sites, level):
+    labels = np.repeat([0, 1], 10)
+    scatter = np.random.default_rng(0).normal(0, 0.004, (20, n_sites))
+
+    def called(gap, **parameters):
+        levels = level + gap * labels[:, None] + scatter
+        cpgs, _ = datasets.simulate_rrbs(n_sites, 20, 5000, levels=levels)
+        return results(cpgs, labels, **parameters)["differs"].mean()
+
+    assert called(0.04) > 0.8
+    assert called(0.012) == 0
+    if level == 0.02:  # higher up, these reads are too few for so small a gap
+        assert called(0.018, non_conversion=0.005) > 0.5
+
+
 def test_a_small_difference_is_found_once_the_evidence_is_strong():
     levels = np.tile(np.repeat([0.002, 0.002, 0.95], 200), (12, 1))
     levels[6:, :50] += 0.02

@@ -28,7 +28,7 @@ def run(data, model, sides, prior, min_difference=0.0, log_sd=0.0, ends=None):
     ends = ends or ((0.0, 1.0) if model.proportion else (1.0, 0.0))
     scale = comparison.Scale(*ends, np.zeros(len(sides)), floor_is_known=False)
     question = comparison.Question(model, scale, True, sides, np.ones(k), True, min_difference)
-    bias = allowance.Bias(np.zeros(k), np.zeros(k), np.full(k, log_sd), 0.01, 0.03, 0.04)
+    bias = allowance.Bias(np.zeros(k), np.zeros(k), np.full(k, log_sd), 0.01, 0.05, 0.03, 0.04)
     weights = dispersion.DispersionPrior(np.array([]), prior[None] / prior.sum(), True)
     background = comparison.Background(model.spread, weights, None, bias)
     return comparison.compare(data, question, background)
@@ -344,10 +344,11 @@ def test_a_gap_that_a_covariate_explains_is_no_bias():
     sides, batch = np.array([0, 0, 0, 1, 1, 1]), np.array([0, 0, 1, 0, 1, 1])
     ends = allowance.Ends(floor=0.2 + 0.03 * (batch - 0.5), ceiling=0.5 + 0.01 * (sides - 0.5))
     log_sd = np.array([0.1, 0.3, np.nan, 0, 0, 0.3])
-    bias = allowance.learn_bias(ends, regression(sides, "bisulfite", batch), log_sd, sides)
+    bias = allowance.learn_bias(ends, regression(sides, "bisulfite", batch), log_sd, sides, 550)
     np.testing.assert_allclose(bias.at_floor, 0, atol=1e-12)
     np.testing.assert_allclose(bias.at_ceiling, [0, 0.02])
     np.testing.assert_allclose(bias.log_sd, [0.2, 0.1])
+    assert bias.floor_limit == pytest.approx(0.035)
     assert bias.small == pytest.approx(0.04 * 0.3)
 
 
@@ -369,6 +370,11 @@ def test_the_allowance_by_hand(rates, deviance, floor, ceiling, log_sd, right):
     pair = allowance.Pair(*np.array([[0], [1]]), *np.array(rates)[:, None])
     shifts = np.array([0, floor]), np.array([0, ceiling])
     bias = allowance.Bias(
-        *shifts, np.full(2, log_sd), best_floor=0.01, ceiling_limit=0.03, small=0.04
+        *shifts,
+        np.full(2, log_sd),
+        best_floor=0.01,
+        floor_limit=0.05,
+        ceiling_limit=0.03,
+        small=0.04,
     )
     assert allowance.allowance(pair, np.array([deviance]), bias) == pytest.approx(right, abs=1e-5)

@@ -16,6 +16,10 @@ Z_95 = float(special.ndtri(0.975))
 _MAX_SHIFT = 0.05  # failed conversion, or a wrong size factor
 _MAX_LOSS = 0.03  # of methylated cytosines to conversion
 
+# The ends of a small panel are the very sites under test, so their gap may well be the effect.
+_FEW_SITES = 100
+_PASSING_SHIFT = 0.02  # the most by which libraries that converted acceptably differ
+
 _END_SHARE = 0.1  # about the share of a mammal's CpGs that are unmethylated
 _GAP_FACTOR = 2.0  # the ends are the loci that convert best, and others differ by more
 _MAX_RESISTANCE = 3.0  # a locus higher than this many floors is taken to be methylated
@@ -42,6 +46,7 @@ class Bias(NamedTuple):
     at_ceiling: np.ndarray  # and of a rate of 1
     log_sd: np.ndarray  # of its size factors
     best_floor: float  # the lowest of the groups' floors
+    floor_limit: float
     ceiling_limit: float
     small: float  # the difference below which more evidence is asked
 
@@ -82,8 +87,10 @@ def scenario_shifts(values: np.ndarray, model: Regression) -> np.ndarray:
     return model.scenarios @ coefficients[-model.n_tested :]
 
 
-def learn_bias(ends: Ends, model: Regression, log_sd: np.ndarray, sides: np.ndarray) -> Bias:
-    """(D15), from the ends and the SD of the log size factors (m,), which is NaN if unusable."""
+def learn_bias(
+    ends: Ends, model: Regression, log_sd: np.ndarray, sides: np.ndarray, n_sites: int
+) -> Bias:
+    """(D15), from the ends of ``n_sites`` and the log size factors' SD (m,), NaN if unusable."""
     # Only this share of a shift shows at the rates where it was measured.
     floor_share = max(_known_mean(1 - ends.floor), _MAX_SHIFT)
     ceiling_share = max(_known_mean(ends.ceiling), _MAX_SHIFT)
@@ -92,6 +99,7 @@ def learn_bias(ends: Ends, model: Regression, log_sd: np.ndarray, sides: np.ndar
         at_ceiling=scenario_shifts(ends.ceiling, model) / ceiling_share,
         log_sd=np.nan_to_num(_side_means(log_sd, sides)),
         best_floor=float(np.nanmin(_side_means(ends.floor, sides), initial=1)),
+        floor_limit=np.interp(n_sites, [_FEW_SITES, _SURE_SITES], [_PASSING_SHIFT, _MAX_SHIFT]),
         ceiling_limit=_MAX_LOSS if model.proportion else _MAX_SHIFT,
         small=_SMALL_SHARE * float(np.clip(_known_mean(ends.ceiling - ends.floor), 0, 1)),
     )
@@ -150,7 +158,7 @@ def allowance(pair: Pair, deviance: np.ndarray, bias: Bias) -> np.ndarray:
     # A locus that resists conversion does so in every library, so the lower rate shows how much.
     lower = np.minimum(pair.first_rate, pair.second_rate)
     resistance = np.clip(lower / max(bias.best_floor, 1e-9), 1, _MAX_RESISTANCE)
-    shifted = (1 - rate) * np.clip(resistance * gap(bias.at_floor), 0, _MAX_SHIFT)
+    shifted = (1 - rate) * np.clip(resistance * gap(bias.at_floor), 0, bias.floor_limit)
     shifted += rate * np.clip(gap(bias.at_ceiling), 0, bias.ceiling_limit)
     standard_error = np.nan_to_num(ratio(np.abs(pair.difference), np.sqrt(deviance)))
     small = np.minimum(bias.small, _EXTRA_ERRORS * standard_error)

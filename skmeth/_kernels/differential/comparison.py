@@ -110,7 +110,7 @@ def learn_background(data: Trials, question: Question) -> Background:
     if question.grouped:
         model = model._replace(spread=learn_spread(data, model, question.sides))
     ends = measure_ends(data, model, question.sides)
-    bias = learn_bias(ends, model, question.scale.log_sd, question.sides)
+    bias = learn_bias(ends, model, question.scale.log_sd, question.sides, len(data.events))
     if question.scale.floor_is_known:
         bias = bias._replace(at_floor=np.zeros(len(model.scenarios)))
     return Background(model.spread, learn_prior(data, model), ends, bias)
