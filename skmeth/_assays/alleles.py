@@ -25,11 +25,12 @@ class Tissue(NamedTuple):
     """Libraries that are screened together, and all that turns their reads into people's."""
 
     person: np.ndarray  # by library; -1 for one that is not of this tissue
+    size: np.ndarray  # by library, its mean reads
     tilts: np.ndarray | None = None  # people x bins of the genome: the DNA share, as a code
 
     def cells(self, block: Block) -> Alleles:
         """People x SNPs."""
-        cells = pool_people(_alleles(block), self.person)
+        cells = pool_people(_alleles(block), self.person, self.size)
         if self.tilts is None:
             return cells
         return cells._replace(dna=self.tilts[:, block[keys.BIN][0]])
@@ -93,14 +94,17 @@ def pool_libraries(
     elif as_published:
         owner = _numbered(np.arange(X.n_obs), alive)
     else:
-        owner = _numbered(find_people(block[keys.GENOTYPE]), alive)
+        owner = _numbered(find_people(block[keys.GENOTYPE], cells.total), alive)
     if tissue is not None:
         source = _numbered(sample_column(X, tissue, "tissue").to_numpy(), alive)
     elif as_published:
         source = _numbered(np.zeros(X.n_obs), alive)
     else:
         source = find_tissues(cells, owner)
-    tissues = [Tissue(np.where(source == each, owner, -1)) for each in range(source.max() + 1)]
+    size = found.totals[keys.TOTAL] / np.maximum(found.n_counted, 1)
+    tissues = [
+        Tissue(np.where(source == each, owner, -1), size) for each in range(source.max() + 1)
+    ]
     if keys.BIN in counts.matrices:
         tissues = _with_tilts(counts, tissues)
     return Libraries(owner, tissues, [each.cells(block) for each in tissues])

@@ -14,6 +14,9 @@ from skmeth._layout.finding import find_counts
 from skmeth._layout.outputs import copy_sites
 from skmeth._layout.sites import find_coordinates
 
+# With fewer reads at a SNP, not even long stretches are sure to be balanced, and no ASM is found.
+_MIN_DEPTH = 8
+
 
 def add_dna_shares(snps: AnnData, inputs: AnnData, *, person: str | None = None) -> AnnData:
     """Tell the screen each heterozygote's ALT share in the DNA, so that copy number is no ASM.
@@ -26,8 +29,8 @@ def add_dna_shares(snps: AnnData, inputs: AnnData, *, person: str | None = None)
     snps : AnnData
         Allele counts of the enrichment libraries, in the default layout.
     inputs : AnnData
-        Allele counts of input or genomic libraries, at the same SNPs. Every person needs one, and
-        several are added up.
+        Allele counts of input or genomic libraries, at the same SNPs. Every person needs one, with
+        8 reads or more at the mean SNP; several are added up.
     person : str, optional
         An ``obs`` column of both that names each library's person. By default libraries are
         matched by their genotypes.
@@ -54,7 +57,8 @@ def add_dna_shares(snps: AnnData, inputs: AnnData, *, person: str | None = None)
             "or read the inputs with sites=snps."
         )
     if person is None:
-        labels = find_people(np.vstack([enriched[keys.GENOTYPE], genomic[keys.GENOTYPE]]))
+        both = (np.vstack([enriched[key], genomic[key]]) for key in (keys.GENOTYPE, keys.TOTAL))
+        labels = find_people(*both)
     else:
         named = [sample_column(each, person, "person").astype(str) for each in (snps, inputs)]
         labels = pd.concat(named).to_numpy()
@@ -70,6 +74,7 @@ def add_dna_shares(snps: AnnData, inputs: AnnData, *, person: str | None = None)
         hets = order[(enriched[keys.GENOTYPE][rows] == HET).any(0)[order]]
         usable = genomic[keys.GENOTYPE][own] == HET
         alt, total = ((genomic[key][own] * usable).sum(0)[hets] for key in (keys.ALT, keys.TOTAL))
+        _require_depth(inputs.obs_names[own], total)
         mean[np.ix_(rows, hets)], sd[np.ix_(rows, hets)] = estimate_shares(alt, total)
     out = copy_sites(snps)
     out.layers[keys.DNA_SHARE], out.layers[keys.DNA_SHARE_SD] = mean, sd
@@ -79,6 +84,15 @@ def add_dna_shares(snps: AnnData, inputs: AnnData, *, person: str | None = None)
 def _read(adata: AnnData) -> Block:
     counts = find_counts(adata, None, required={keys.ALT: keys.ALT, keys.GENOTYPE: keys.GENOTYPE})
     return counts.fill(dict, {keys.TOTAL: np.int64, keys.ALT: np.int64, keys.GENOTYPE: np.int8})
+
+
+def _require_depth(names: pd.Index, total: np.ndarray) -> None:
+    if total.sum() < _MIN_DEPTH * len(total):
+        raise ValueError(
+            f"The input {list(names)} has {total.mean():.1f} reads at a heterozygous SNP, and "
+            f"needs {_MIN_DEPTH} to measure copy number. Screen without it: the enrichment reads "
+            "show long gains and losses themselves."
+        )
 
 
 def _require_partners(names: pd.Index, own: np.ndarray, others: np.ndarray, problem: str) -> None:

@@ -1,6 +1,6 @@
 """Named groups of sites, and blocks of whole ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._blocks.tasks import Block, Task
+from skmeth._blocks.tasks import Task
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
 from skmeth._genome.intervals import expand_ranges
 from skmeth._layout import keys
@@ -67,14 +67,6 @@ class Regions:
             columns = slice(sites[0], sites[-1] + 1) if in_a_row else sites
             tasks.append(Task(columns, int(last - first), own_offsets - own_offsets[0]))
         return tasks
-
-    def pool(self, counts: Counts) -> Counts:
-        """Per-sample counts with one column for each region, lazy if the input is."""
-        if self.members is None:
-            return counts
-        dtypes = dict.fromkeys(counts.matrices, np.int64)
-        pooled = counts.fill_tasks(_sum_block, dtypes, self.tasks(counts), keep_lazy=True)
-        return replace(counts, matrices=pooled, sites=self.names)
 
     def describe(self, adata: AnnData, chrom_key: str, pos_key: str) -> pd.DataFrame:
         """The ``var`` of a samples x regions result, with each one's interval if that is known."""
@@ -136,7 +128,3 @@ def sum_regions(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     if len(offsets) - 1 == values.shape[-1]:  # each site alone
         return values
     return np.add.reduceat(values, offsets[:-1], axis=-1)
-
-
-def _sum_block(block: Block, offsets: np.ndarray) -> Block:
-    return {role: sum_regions(values, offsets) for role, values in block.items()}

@@ -79,6 +79,38 @@ def test_other_libraries_of_a_person_cancel_nothing(people, other):
     np.testing.assert_allclose(told.results_["p_asm"], together.results_["p_asm"], atol=0.02)
 
 
+def replicates(snps, shares, rng):
+    alt = rng.multinomial(snps.layers["alt"][0], shares).T
+    total = alt + rng.multinomial((snps.X - snps.layers["alt"])[0], shares).T
+    genotype = np.repeat(snps.layers["genotype"], len(shares), axis=0)
+    return anndata.AnnData(total, var=snps.var, layers={"alt": alt, "genotype": genotype})
+
+
+@pytest.mark.parametrize(("least", "no_call"), [(1, 0), (8, 0), (0, 0.1)])
+def test_replicates_that_lack_some_snps_are_one_person_and_lose_none(least, no_call):
+    rng = np.random.default_rng(0)
+    snps, truth = sweep.simulate(1, 100, 0, 4000)
+    lists = replicates(snps, [0.5, 0.3, 0.15, 0.05], rng)
+    lists.layers["genotype"][(least > lists.X) | (rng.random(lists.shape) < no_call)] = -1
+    fitted = ASMScreener().fit(lists)
+    assert fitted.libraries_["person"].tolist() == [0] * 4
+    assert fitted.results_["asm"][truth].sum() > 0.85 * ASMScreener().fit_predict(snps)[truth].sum()
+
+
+def test_a_stray_homozygote_does_not_make_lists_one_person():
+    snps, _ = datasets.simulate_asm(2000, 6, 20)
+    snps.layers["genotype"][snps.layers["genotype"] != 1] = -1
+    snps.layers["genotype"][0, 0] = 0
+    assert ASMScreener().fit(snps).libraries_["person"].tolist() == list(range(6))
+
+
+@pytest.mark.parametrize("prevalence", [0.3, 0.7])
+def test_a_panel_of_known_asm_is_not_taken_for_copy_number(prevalence):
+    snps, truth = datasets.simulate_asm(300, 1, 60, prevalence=prevalence, methylated=0.25)
+    snps.var["pos"] = 500_000 * np.arange(1, 301)
+    assert ASMScreener().fit_predict(snps)[truth].mean() > 0.85
+
+
 def test_imprinting_has_no_one_allele():
     snps, truth = sweep.imprinted(0)
     results = ASMScreener().fit(snps).results_
@@ -123,6 +155,10 @@ def test_inputs_find_their_people():
         skmeth.add_dna_shares(snps, dna[:1])
     with pytest.raises(ValueError, match="'of1' is the input of no library"):
         skmeth.add_dna_shares(snps[:1], dna)
+    empty = dna.copy()
+    empty.X[:] = empty.layers["alt"][:] = 0
+    with pytest.raises(ValueError, match=r"\['of0'\] has 0.0 reads"):
+        skmeth.add_dna_shares(snps, empty)
     with pytest.raises(ValueError, match="different SNPs"):
         skmeth.add_dna_shares(snps, dna[:, ::-1])
     snps.obs["who"], dna.obs["who"] = [1, 2], [2, 1]
@@ -131,7 +167,7 @@ def test_inputs_find_their_people():
 
 
 def test_a_fit_on_a_bound_or_cut_short_says_so(monkeypatch):
-    snps, _ = datasets.simulate_asm(2000, depth=30, reference_share=0.8)
+    snps, _ = datasets.simulate_asm(2000, depth=30, reference_share=0.85)
     with pytest.warns(ConvergenceWarning, match="lean to one allele"):
         assert not ASMScreener().fit(snps).converged_
     monkeypatch.setattr("skmeth._kernels.asm.learning._PILOT_STEPS", ())

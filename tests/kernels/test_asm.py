@@ -191,11 +191,21 @@ def test_relatives_are_not_one_person_and_replicates_add_up():
     own = mother.sum(0)
     miscalled = np.where(rng.random(400) < 0.01, 1, own)
     genotype = np.array([own, mother[0] + passed_on[0], miscalled])
-    assert find_people(genotype).tolist() == [0, 1, 0]
+    assert find_people(genotype, np.ones_like(genotype)).tolist() == [0, 1, 0]
     reads = np.array([[1], [10], [100]]) * np.ones(400, int)
-    pooled = pool_people(Alleles(2 * reads, reads, genotype, reads), np.array([0, -1, 0]))
+    pooled = pool_people(
+        Alleles(2 * reads, reads, genotype, reads), np.array([0, -1, 0]), np.ones(3)
+    )
     assert (pooled.total[0, 0], pooled.alt[0, 0], len(pooled.total)) == (202, 101, 1)
     np.testing.assert_array_equal(pooled.genotype[0], np.where(own == miscalled, own, -1))
+
+
+def test_a_homozygote_needs_most_of_its_persons_reads():
+    genotype = np.array([[0, -1, -1, 0], [-1, 0, 1, 1]], np.int8)
+    reads = np.full((2, 4), 7)
+    pooled = pool_people(Alleles(reads, reads, genotype, reads), np.zeros(2, int), np.array([9, 1]))
+    assert pooled.genotype[0].tolist() == [0, -1, 1, -1]
+    assert pooled.total[0, [0, 2]].tolist() == [7, 7]
 
 
 def test_tissues_average_their_odds():

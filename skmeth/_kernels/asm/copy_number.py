@@ -42,7 +42,10 @@ def tilt_codes(tally: np.ndarray) -> np.ndarray:
         code = dna.encode(np.array(0.5), np.sqrt(rho / (1 - rho)) / 2)
         for row, evidence in zip(codes, by_person, strict=True):
             seen = np.flatnonzero(evidence)
-            own = special.expit(np.clip(evidence[seen], -_MAX_EVIDENCE, _MAX_EVIDENCE))
+            # Where ASM is common, as on a panel of known loci, so are runs of tilted bins.
+            tilted, level = (np.count_nonzero(side * evidence > 1) + 1 for side in (1, -1))
+            most = min(_MAX_EVIDENCE, np.log((tilted + level) / tilted))
+            own = special.expit(np.clip(evidence[seen], -_MAX_EVIDENCE, most))
             row[seen[dna.find_stretches(own, _ENTER, _LEAVE).unbalanced > 0.5]] = code
     return codes
 

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import special
 from scipy.special import logit
 
-from skmeth._kernels.asm import catalogue, states
+from skmeth._kernels.asm import catalogue, dna, states
 from skmeth._kernels.asm.likelihood import EmpiricalModel, Likelihood, Mapper
 from skmeth._kernels.asm.parameters import Parameters
-from skmeth._kernels.asm.states import HET, Alleles
+from skmeth._kernels.asm.people import lists_heterozygotes
+from skmeth._kernels.asm.states import Alleles
 from skmeth._kernels.asm.truncation import Truncation
 from skmeth._kernels.mixture import Mixture
 from skmeth._kernels.numerics import Maximum, maximise
@@ -69,20 +70,20 @@ _NOISE, _DEPARTURE = logit([0.02, 0.04])
 _NOISE_RANGE = logit([1e-4, 0.3])
 # People scatter about `typical` as Student's t, so that an input or a tumour can lie far out.
 _SCATTER, _SCATTER_DF = np.array([[0.5], [0.3], [0.7]]), 3
-_MIN_HOMOZYGOTES = 0.1  # of the cells; fewer are strays in a list of heterozygous SNPs
 
 _PILOT_CELLS, _MIN_PILOT_SNPS = 12_000, 300
 _PILOT_STEPS, _MAX_STEPS = (15, 40), 300
 _PLAIN_SNPS = 6000  # enough to pin the parameters that every SNP speaks of
 _TELLING = 0.05  # the chance of being other than plain, from which a SNP is always learned from
 
-# On these bounds the data lie outside the model. The others are models in their own right.
+# On these upper bounds the data lie outside the model. The others are models in their own right.
 _TROUBLE = {
-    ("wrong", "upper"): "A fifth or more of the genotypes look wrong: check for swapped samples.",
-    ("shares", "upper"): "Reads lean to one allele throughout: check REF, ALT and the genotypes.",
-    ("noise", "upper"): "Allele shares are too noisy for the model: remove duplicates.",
-    ("spread", "upper"): "Sites differ more in depth than the model allows: mask the repeats.",
+    "wrong": "A fifth or more of the genotypes look wrong: check for swapped samples.",
+    "shares": "Reads lean to one allele throughout: check REF, ALT and the genotypes.",
+    "noise": "Allele shares are too noisy for the model: remove duplicates.",
+    "spread": "Sites differ more in depth than the model allows: mask the repeats.",
 }
+_MAX_LEAN = 0.2  # of heterozygotes as a whole: the bound on the bias, which ASM could stand in for
 
 
 class Fit(NamedTuple):
@@ -108,7 +109,7 @@ def learn(
     if allele_fraction is not None:
         priors["strengths"] = priors["strengths"].fixed()
     # Without homozygotes to show their errors, a false heterozygote could pass for any strong ASM.
-    if np.mean(cells.genotype[cells.genotype >= 0] != HET) < _MIN_HOMOZYGOTES:
+    if lists_heterozygotes(cells.genotype):
         for name in ("wrong", "shares", "error_noise"):
             priors[name] = priors[name].fixed(-1)
     if np.count_nonzero(cells.genotype >= 0, axis=0).max() == 1:  # nobody has anyone to differ from
@@ -233,16 +234,15 @@ def _climb(
         max_iter=max_iter,
     )
     model = start._replace(parameters=shape.like(found.x))
-    return Fit(model, _problems(found, shape))
+    return Fit(model, _problems(found, shape, cells))
 
 
-def _problems(found: Maximum, shape: Parameters) -> list[str]:
-    on_bound = {"lower": shape.like(found.at_lower), "upper": shape.like(found.at_upper)}
-    problems = [
-        text for (name, end), text in _TROUBLE.items() if getattr(on_bound[end], name).any()
-    ]
-    if on_bound["lower"].shares[0]:
-        problems.append(_TROUBLE["shares", "upper"])
+def _problems(found: Maximum, shape: Parameters, cells: Alleles) -> list[str]:
+    troubled = {name: ends.any() for name, ends in shape.like(found.at_upper)._asdict().items()}
+    seen = (cells.genotype == HET) & (cells.total > 0)
+    lean = cells.alt[seen] / cells.total[seen] - special.expit(dna.decode(cells.dna[seen])[0])
+    troubled["shares"] |= abs(lean.sum()) > _MAX_LEAN * len(lean) + 2 * np.sqrt(len(lean))
+    problems = [text for name, text in _TROUBLE.items() if troubled[name]]
     if not found.converged:
         problems.append(f"It stopped after {found.n_iter} steps, so probabilities are rough.")
     return problems

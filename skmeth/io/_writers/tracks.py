@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from anndata import AnnData
 from pyarrow import csv
 
-from skmeth._genome.intervals import contents
-from skmeth._layout.sites import site_places, table_intervals
 from skmeth._blocks.lazy import dense, is_lazy
 from skmeth._genome.coordinates import Coordinates
+from skmeth._genome.intervals import contents
 from skmeth._layout import keys
 from skmeth._layout.annotations import column
 from skmeth._layout.outputs import require_annotated
+from skmeth._layout.sites import site_places, table_intervals
 from skmeth._layout.spellings import storable_name
 from skmeth.io._files import PathLike, write_text
 
