@@ -38,7 +38,11 @@ def flexmix():
         np.savetxt(Path(folder, "counts.txt"), counts.ravel(), "%d")
         theirs = min(run_r("flexmix", folder))
         reached = float(Path(folder, "log_likelihood.txt").read_text())
-    for mixture in (skmeth.PoissonMixture(), skmeth.NBMixture()):
+    for mixture in (
+        skmeth.PoissonMixture(model="published"),
+        skmeth.NBMixture(model="published"),
+        skmeth.NBMixture(),
+    ):
         ours = warm(mixture.fit, counts[:, :100], counts).seconds
         note = f"log-likelihood {mixture.score(counts) * counts.size - reached:+.3f}"
         yield row(f"{mixture}, 1,000,000 counts", ours, "flexmix, Poisson", theirs, note)

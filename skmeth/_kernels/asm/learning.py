@@ -12,7 +12,7 @@ from skmeth._kernels.asm import catalogue, dna, states
 from skmeth._kernels.asm.likelihood import EmpiricalModel, Likelihood, Mapper
 from skmeth._kernels.asm.parameters import Parameters
 from skmeth._kernels.asm.people import lists_heterozygotes
-from skmeth._kernels.asm.states import Alleles
+from skmeth._kernels.asm.states import HET, Alleles
 from skmeth._kernels.asm.truncation import Truncation
 from skmeth._kernels.mixture import Mixture
 from skmeth._kernels.numerics import Maximum, maximise
