@@ -276,6 +276,30 @@ def test_a_shared_control_s_noise_widens_an_interval(counts):
     np.testing.assert_allclose(half_few**2 - half_many**2, (1.96 * 0.25) ** 2 / 10, rtol=0.02)
 
 
+@pytest.mark.parametrize("own_controls", [False, True])
+def test_a_control_that_understates_a_site_hides_no_difference(counts, own_controls):
+    tags = counts(np.repeat([[1000, 1000], [500, 1000]], 4, axis=0), {"mspi": [200, 200]})
+    if own_controls:
+        tags.layers["mspi"] = np.tile(tags.var.pop("mspi"), (8, 1))
+    found = results(tags, list("aaaabbbb"), size_factor=1)
+    np.testing.assert_allclose(found[["level_a", "level_b"]], [[0, 0.5], [0, 0]], atol=0.01)
+    assert found["differs"].tolist() == [True, False]
+    assert 0.1 < found["lower"].iloc[0] < 0.5 < found["upper"].iloc[0] < 0.9
+
+
+def test_a_shallow_shared_control_keeps_differences_and_null_rates():
+    levels = np.tile(np.resize([0.03, 0.9], 2000), (8, 1))
+    levels[:, :200] = np.repeat([[0.03], [0.53]], 4, axis=0)
+    tags, truth = datasets.simulate_methylseq(
+        2000, 8, 5, levels=levels, sites_per_region=1, size_factors=10, discordance=0.1
+    )
+    found = results(tags, list("aaaabbbb"))
+    real = found.index.isin(truth.columns[:200])
+    assert (found["difference"][real] > 0).mean() > 0.98
+    assert found["differs"][real].mean() > 0.85
+    assert_not_liberal(any_difference(tags, list("aaaabbbb"))["pvalue"][~real])
+
+
 def test_a_failed_library_is_left_out():
     adata, _ = datasets.simulate_groups(600, (2, 3), 30)
     adata.X[0] = adata.layers["mc"][0] = 0

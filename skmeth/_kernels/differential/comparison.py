@@ -133,6 +133,8 @@ def compare(data: Trials, question: Question, background: Background) -> Compari
 
     deviance = _corrected_deviance(found, data, model, spare, belief.correlation)
     scale = question.scale
+    if not model.proportion:
+        found = _under_full_cutting(found)
     rates = scale.clip(found.rates)
     pair = Pair(found.first, found.second, rates[sites, found.first], rates[sites, found.second])
     size = np.abs(pair.difference)
@@ -154,6 +156,19 @@ def compare(data: Trials, question: Question, background: Background) -> Compari
         upper=np.clip(found.centre / span + margin, difference, 1),
         dispersion=np.exp(posterior @ LOG_DISPERSIONS),
         converged=found.converged,
+    )
+
+
+def _under_full_cutting(found: Estimates) -> Estimates:
+    """(D12): a rate of tags above 1 shows that the control understates the site's depth.
+
+    It does so for every group alike, so the rates keep their ratios.
+    """
+    excess = np.maximum(found.rates.max(1), 1)
+    return found._replace(
+        rates=found.rates / excess[:, None],
+        centre=found.centre / excess,
+        variance=found.variance / excess**2,
     )
 
 
