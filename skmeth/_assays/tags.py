@@ -12,13 +12,13 @@ from skmeth._assays.libraries import LibraryCache, Survey
 from skmeth._assays.tag_panel import Panel, choose_panel, failed_libraries
 from skmeth._blocks.threads import in_threads
 from skmeth._kernels.distributions import ratio
+from skmeth._kernels.tags.anchors import anchored_size_factor
 from skmeth._kernels.tags.depths import DepthFit
 from skmeth._kernels.tags.learning import NoiseFit, learn_noise
 from skmeth._kernels.tags.size_factors import (
     MAX_LOG_SD,
     MIN_REGIONS,
     SizeFactorFit,
-    anchored_size_factor,
     estimate_size_factor,
 )
 from skmeth._layout import keys
@@ -146,7 +146,7 @@ def measure_libraries(
 ) -> MeasuredLibraries:
     """Each library's size factor, however uncertain, and the detection limit."""
     assayed, panel = choose_panel(counts, regions, detection_limit, random_state)
-    given = given_size_factors(X, counts, found, size_factor, anchors)
+    given = given_size_factors(X, counts, found, size_factor, anchors, panel.limit)
     libraries = Calibrator(panel, with_noise=False).calibrate(counts, found, given, at_fit=True)
     return MeasuredLibraries(assayed, size_factors(libraries), log_sds(libraries), panel.limit)
 
@@ -177,13 +177,13 @@ def without_vague(libraries: list[Library], samples: pd.Index, *, at_fit: bool) 
 
 
 def given_size_factors(
-    X: AnnData, counts: Counts, found: Survey, setting: SizeFactor, anchors: Anchors
+    X: AnnData, counts: Counts, found: Survey, setting: SizeFactor, anchors: Anchors, limit: int
 ) -> list[SizeFactorFit] | None:
     """The size factors that need no model, or None if they are to be estimated."""
     if anchors is not None:
         if setting is not None:
             raise ValueError("Give size_factor or anchors, not both.")
-        return _from_anchors(X, counts, anchors)
+        return _from_anchors(X, counts, anchors, limit)
     if setting is None:
         setting = keys.SIZE_FACTOR if keys.SIZE_FACTOR in X.obs.columns else "anchored"
     if isinstance(setting, str) and setting == "anchored":
@@ -196,14 +196,14 @@ def given_size_factors(
 
 
 def _from_anchors(
-    X: AnnData, counts: Counts, anchors: str | Collection[str]
+    X: AnnData, counts: Counts, anchors: str | Collection[str], limit: int
 ) -> list[SizeFactorFit]:
     named = site_mask(X, anchors, "anchors")
     if not named.any():
         raise ValueError("anchors names no site. Name some, or use anchors=None.")
     block = counts.take(np.flatnonzero(named))
     hpaii, mspi = np.broadcast_arrays(block[keys.TOTAL], block[keys.MSPI])
-    return list(map(anchored_size_factor, hpaii, mspi))
+    return [anchored_size_factor(*library, limit) for library in zip(hpaii, mspi, strict=True)]
 
 
 def _stated(X: AnnData, setting: SizeFactor) -> np.ndarray:

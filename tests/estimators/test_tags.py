@@ -158,6 +158,14 @@ def test_size_factors_that_counts_do_not_fix_are_refused(quantifier):
     assert quantifier().fit_transform(tags).notna().all(axis=None)
 
 
+def test_anchors_heed_the_detection_limit():
+    tags, _ = skmeth.datasets.simulate_methylseq(
+        500, 2, 30, levels=np.zeros(500), size_factors=[1, 0.3], depth_sd=0.5, detection_limit=10
+    )
+    fitted = TPEQuantifier(anchors=tags.var_names).fit(tags)
+    np.testing.assert_allclose(fitted.size_factors_, [1, 0.3], rtol=0.05)
+
+
 @pytest.mark.parametrize("model", ["published", "empirical"])
 def test_intervals_carry_the_uncertainty_of_anchors(model):
     tags, _ = sweep.simulate(n_regions=200, depth=300, levels=np.r_[0, np.full(199, 0.5)])

@@ -7,6 +7,7 @@ from scipy import optimize, special, stats
 from skmeth._kernels.mixture import Mixture
 from skmeth._kernels.posterior import BIN_LEVELS, normalised
 from skmeth._kernels.tags import binary, genomes
+from skmeth._kernels.tags.anchors import anchored_size_factor
 from skmeth._kernels.tags.cuts import Tabulator, share_out
 from skmeth._kernels.tags.depths import Sites, infer_depths, learn_depths
 from skmeth._kernels.tags.detection import find_detection_limit, hidden_tags, leaves_level_open
@@ -17,7 +18,6 @@ from skmeth._kernels.tags.size_factors import (
     _LOG_FACTORS,
     _plausible_steps,
     _summarise,
-    anchored_size_factor,
     estimate_size_factor,
     widen,
 )
@@ -241,7 +241,28 @@ def test_the_error_of_anchors_against_simulation(discordance):
     value, log_sd, _ = np.transpose(list(fits))
     assert value.mean() == pytest.approx(0.5, rel=0.01)
     assert log_sd.mean() == pytest.approx(np.log(value).std(), rel=0.1)
-    assert anchored_size_factor(np.array([4]), np.array([12])).log_sd == pytest.approx(3**-0.5)
+    lone = anchored_size_factor(np.array([4]), np.array([12]))
+    assert lone.log_sd == pytest.approx(np.sqrt(1 / 4 + 1 / 12 + 0.33**2))
+
+
+@pytest.mark.parametrize("depths", [[1e4], [1e4] * 2, [1e4] * 5, [1e4] + [20] * 20])
+def test_a_few_deep_anchors_do_not_overstate_their_precision(depths):
+    rng = np.random.default_rng(0)
+    noise = rng.lognormal(-(0.3**2) / 2, 0.3, (500, len(depths)))
+    hpaii, mspi = rng.poisson(noise * depths), rng.poisson(depths, noise.shape)
+    value, log_sd, _ = np.transpose(list(map(anchored_size_factor, hpaii, mspi)))
+    assert 0.92 < (np.abs(np.log(value)) < 1.96 * log_sd).mean() < 0.99
+
+
+@pytest.mark.parametrize("factor", [0.15, 0.3, 1])
+def test_anchors_count_the_tags_under_a_limit(factor):
+    rng = np.random.default_rng(0)
+    depth = rng.lognormal(np.log(30), 0.5, (50, 200))
+    hpaii, mspi = (each * (each >= 10) for each in rng.poisson([factor * depth, depth]))
+    fits = [anchored_size_factor(*library, 10) for library in zip(hpaii, mspi, strict=True)]
+    value, log_sd, _ = np.transpose(fits)
+    assert value.mean() == pytest.approx(factor, rel=0.05)
+    assert (np.abs(np.log(value / factor)) < 1.96 * log_sd).mean() > 0.9
 
 
 def test_widening_against_simulation():

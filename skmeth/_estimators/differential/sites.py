@@ -309,7 +309,7 @@ def _warn_about_size_factors(background: Background) -> None:
     if log_sd := vague_size_factors(background.bias):
         warn(
             f"The counts fix the size factors only within {log_sd:.0%} (one SD), so only large "
-            "differences can be called. Name unmethylated sites with anchors=, or give "
+            "differences can be called. Name more unmethylated sites with anchors=, or give "
             "size_factor= ('total' if the groups are equally methylated overall)."
         )
 

@@ -56,7 +56,7 @@ _TAG_PARAMETERS = """regions : str, int, path or DataFrame, optional
         A library whose counts do not fix it is NaN, and ``fit`` refuses if most are so.
     anchors : str or collection of str, optional
         Sites known to be unmethylated, by name or as a boolean ``var`` column. They then give
-        the size factors.
+        the size factors; one anchor fixes them only within about a third, and ten within a tenth.
     detection_limit : "auto", int or None, default="auto"
         A count of 0 means "fewer than this". By default found from a gap in the counts.
     max_gap : int, default=75
@@ -135,13 +135,13 @@ class TagQuantifier(Quantifier):
         self._regions, panel = choose_panel(
             counts, regions, self.detection_limit, self.random_state
         )
+        self.detection_limit_ = panel.limit
         self._calibrator = Calibrator(panel, with_noise=with_noise)
         libraries = self._libraries(X, counts, found, at_fit=True)
 
         samples = counts.samples
         self.size_factors_ = pd.Series(size_factors(libraries), samples, name=keys.SIZE_FACTOR)
         self.size_factor_log_sd_ = pd.Series(log_sds(libraries), samples)
-        self.detection_limit_ = panel.limit
         self.sites_per_region_ = int(np.median(np.diff(panel.offsets)))
         problems = [
             f"The calibration of '{sample}' stopped early, so its levels are approximate."
@@ -181,7 +181,9 @@ class TagQuantifier(Quantifier):
     def _libraries(
         self, X: AnnData, counts: Counts, found: Survey, *, at_fit: bool = False
     ) -> list[Library]:
-        given = given_size_factors(X, counts, found, self.size_factor, self.anchors)
+        given = given_size_factors(
+            X, counts, found, self.size_factor, self.anchors, self.detection_limit_
+        )
         libraries = self._calibrator.calibrate(counts, found, given, at_fit=at_fit)
         return without_vague(libraries, counts.samples, at_fit=at_fit)
 

@@ -59,16 +59,6 @@ def estimate_size_factor(sites: Sites) -> SizeFactorFit:
     return SizeFactorFit(float(mean_cut * np.exp(log_factor)), log_sd, converged)
 
 
-def anchored_size_factor(hpaii: np.ndarray, mspi: np.ndarray) -> SizeFactorFit:
-    """The ratio of tags at unmethylated sites (both are sites), and its error (T20)."""
-    y, x = float(hpaii.sum()), float(mspi.sum())
-    if not (y and x):
-        return SizeFactorFit()
-    n_sites = np.count_nonzero(hpaii + mspi)
-    scatter = ((hpaii / y - mspi / x) ** 2).sum() * n_sites / max(n_sites - 1, 1)
-    return SizeFactorFit(y / x, float(np.sqrt(max(scatter, 1 / y + 1 / x))))
-
-
 def widen(summaries: np.ndarray, log_sd: float, probability: float) -> None:
     """Add the uncertainty of c to SDs and intervals (T21), in place in regions x FIELDS."""
     if not log_sd:
