@@ -6,13 +6,19 @@ from anndata import AnnData
 
 from skmeth._assays.libraries import survey
 from skmeth._blocks.tasks import Block
+from skmeth._kernels.numerics import subsample
+from skmeth._kernels.tags.detection import find_detection_limit
 from skmeth._layout import keys
 from skmeth._layout.annotations import frame, per_sample, sample_column
+from skmeth._layout.counts import Counts
 from skmeth._layout.finding import find_counts
 from skmeth._layout.outputs import new_anndata
+from skmeth._parameters import check_option
+
+_SEARCHED_SITES = 20_000  # a floor is plain from a few hundred
 
 
-def pool_replicates(adata: AnnData, by: str) -> AnnData:
+def pool_replicates(adata: AnnData, by: str, *, detection_limit: str | None = "auto") -> AnnData:
     """Add up the tag or bisulfite counts of technical replicates.
 
     Size factors are added too, as Wu et al. do; with a control for each replicate, they are
@@ -24,6 +30,9 @@ def pool_replicates(adata: AnnData, by: str) -> AnnData:
         In the default layout.
     by : str
         An ``obs`` column that is the same for replicates.
+    detection_limit : "auto" or None, default="auto"
+        ``"auto"`` refuses tags whose small counts were written as 0, since their sums would lack
+        tags without showing it. None adds them as they are.
 
     Returns
     -------
@@ -38,10 +47,13 @@ def pool_replicates(adata: AnnData, by: str) -> AnnData:
     >>> skmeth.pool_replicates(tags, "library").obs["size_factor"].to_dict()
     {'a': 1.5, 'b': 2.0}
     """
+    check_option("detection_limit", detection_limit, ("auto", None))
     counts = find_counts(adata, None, optional={keys.MC: keys.MC, keys.MSPI: keys.MSPI})
     if keys.GENOTYPE in adata.layers:
         raise ValueError("These are allele counts. Pool them with ASMScreener(person=...).")
     group, names = pd.factorize(sample_column(adata, by, "by").astype(str))
+    if detection_limit is not None and keys.MC not in counts.matrices:
+        _refuse_floors(counts, np.bincount(group)[group] > 1)
     roles = [role for role in counts.matrices if role not in counts.shared]
     member = (group == np.arange(len(names))[:, None]).astype(np.int64)
 
@@ -63,3 +75,16 @@ def pool_replicates(adata: AnnData, by: str) -> AnnData:
             weights /= np.maximum(weights.sum(1, keepdims=True), 1)
         obs[keys.SIZE_FACTOR] = np.where(weights > 0, weights * factors, 0).sum(1)
     return new_anndata(layers.pop(keys.TOTAL), obs, frame(adata.var, copy=True), layers=layers)
+
+
+def _refuse_floors(counts: Counts, added: np.ndarray) -> None:
+    """Look for a limit in each library that is to be added, and in all of them together."""
+    sites = subsample(len(counts.sites), _SEARCHED_SITES, 0)
+    tags = counts.take(sites)[keys.TOTAL][added]
+    limit = max(map(find_detection_limit, [tags, *tags]))
+    if limit > 1:
+        raise ValueError(
+            f"Counts under {limit} were written as 0, so sums of replicates would lack tags and "
+            "look too methylated. Keep the replicates apart and average their levels, or count "
+            "again without a floor. If there is no floor, give detection_limit=None."
+        )

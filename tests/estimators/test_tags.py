@@ -345,6 +345,19 @@ def test_technical_replicates_add_tags_and_size_factors(counts):
     ] == pytest.approx(1 - 8 / 18)
 
 
+def test_replicates_under_a_detection_limit_are_not_added():
+    tags, _ = skmeth.datasets.simulate_methylseq(1000, 4, 25, depth_sd=0.4)
+    tags.obs["library"] = list("aaab")
+    tags.X[3] *= tags.X[3] >= 10  # this one is added to no other
+    assert skmeth.pool_replicates(tags, "library").n_obs == 2
+    for floored in range(3):
+        tags.X[floored] *= tags.X[floored] >= 10
+        with pytest.raises(ValueError, match=r"under 10 .* apart.*detection_limit=None"):
+            skmeth.pool_replicates(tags, "library")
+    pooled = skmeth.pool_replicates(tags, "library", detection_limit=None)
+    np.testing.assert_array_equal(pooled.X[0], tags.X[:3].sum(0))
+
+
 @pytest.mark.filterwarnings("ignore:.*(no tags|no size factor)")
 def test_corals_of_one_colony_agree_better_than_under_tpe(data):
     tags = io.read_tag_counts(data / "epirad-porites/counts.tsv.gz")
