@@ -116,6 +116,19 @@ def test_a_small_variable_group_is_judged_by_its_own_variation():
     assert any_difference(cpgs, [0] * 3 + [1] * 20)["differs"].sum() <= 5
 
 
+def test_a_small_group_that_varies_at_some_sites_only_is_no_discovery():
+    rng = np.random.default_rng(0)
+    mean = rng.uniform(0.05, 0.95, 5000)
+    precision = np.full((24, 5000), 50)
+    precision[:4, :1000] = 1
+    levels = rng.beta(mean * precision, (1 - mean) * precision)
+    cpgs, _ = datasets.simulate_rrbs(5000, 24, 30, levels=levels)
+    assert results(cpgs, [0] * 4 + [1] * 20)["differs"].sum() <= 4
+
+    adata, truth = datasets.simulate_groups(2000, (4, 20), 30)
+    assert results(adata)["differs"][truth != 0].mean() > 0.8
+
+
 def test_covariates_and_pairs_are_adjusted_for():
     adata, _ = datasets.simulate_groups(2000, (8, 8), 30, differing=0.5)
     unbalanced = [0] * 6 + [1] * 2 + [0] * 2 + [1] * 6

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from skmeth._kernels.differential import allowance, comparison, dispersion, glm, pooling, sites
+from skmeth._kernels.differential import (
+    allowance,
+    comparison,
+    dispersion,
+    glm,
+    minority,
+    pooling,
+    sites,
+)
 from skmeth._kernels.differential.dispersion import LOG_DISPERSIONS
 
 PHI = np.exp(LOG_DISPERSIONS)
@@ -269,6 +277,21 @@ def test_the_spread_recovers_a_ratio_of_dispersions_whatever_the_depths(family):
         data = data._replace(offset=offset.T.copy())
     spread = dispersion.learn_spread(data, regression(sides, family), sides)
     np.testing.assert_allclose(spread, np.where(sides == 1, 0.03 / 0.105, 1), atol=0.07)
+
+
+def test_a_minority_s_precision_is_that_of_a_plain_fit_at_its_own_dispersion():
+    rng, sides = np.random.default_rng(0), np.repeat([0, 1], [12, 6])
+    model = regression(sides, "bisulfite", spread=np.where(sides, 1, 0.4))
+    data = beta_binomial(rng, 0.5, np.where(sides, 0.2, 0.01)[:, None], rng.poisson(40, (18, 300)))
+    small = minority.learn_minority(data, model, sides)
+    own = minority.own_precision(data, model, small, np.full(300, 0.05))
+    assert np.exp((own.posterior @ LOG_DISPERSIONS).mean()) == pytest.approx(0.2, rel=0.3)
+
+    def variance(phi):
+        return np.linalg.inv(Site(data, 0, model).information(0.5, phi))[1, 1]
+
+    right = [variance(0.05) / variance(np.where(sides, phi, 0.05)) for phi in PHI]
+    np.testing.assert_allclose(own.relative[0], right)
 
 
 def test_pooled_counts_give_mantel_and_haenszel_s_difference():

@@ -29,6 +29,7 @@ from skmeth._kernels.differential.dispersion import (
     learn_spread,
 )
 from skmeth._kernels.differential.glm import Regression, Trials
+from skmeth._kernels.differential.minority import Minority, learn_minority, own_precision
 from skmeth._kernels.differential.sites import Estimates, estimate, spare_samples
 from skmeth._kernels.numerics import compiled
 
@@ -83,6 +84,7 @@ class Background(NamedTuple):
     prior: DispersionPrior
     ends: Ends
     bias: Bias
+    minority: Minority | None = None
 
 
 class Comparison(NamedTuple):
@@ -105,15 +107,18 @@ def testable(data: Trials, question: Question) -> np.ndarray:
 
 
 def learn_background(data: Trials, question: Question) -> Background:
-    """(D6), (D7) and (D15), from testable (s, m) counts."""
+    """(D6), (D7), (D15) and (D20), from testable (s, m) counts."""
     model = question.model
+    minority = None
+    if question.grouped and model.proportion:
+        minority = learn_minority(data, model, question.sides)
     if question.grouped:
         model = model._replace(spread=learn_spread(data, model, question.sides))
     ends = measure_ends(data, model, question.sides)
     bias = learn_bias(ends, model, question.scale.log_sd, question.sides, len(data.events))
     if question.scale.floor_is_known:
         bias = bias._replace(at_floor=np.zeros(len(model.scenarios)))
-    return Background(model.spread, learn_prior(data, model), ends, bias)
+    return Background(model.spread, learn_prior(data, model), ends, bias, minority)
 
 
 def compare(data: Trials, question: Question, background: Background) -> Comparison:
@@ -126,7 +131,8 @@ def compare(data: Trials, question: Question, background: Background) -> Compari
     # Fit once, at the dispersion that gives the expected information, and scale to the others.
     expected = np.einsum("ig,ig->i", posterior, information)
     node = np.abs(information - expected[:, None]).argmin(1)
-    found = estimate(data, model, np.exp(LOG_DISPERSIONS[node]), question.from_first)
+    dispersion = np.exp(LOG_DISPERSIONS[node])
+    found = estimate(data, model, dispersion, question.from_first)
     spare = spare_samples(data.trials, model)
     inflation = 1 + _SMALL_SAMPLE * belief.correlation / spare if model.proportion else 1
     precision = information / (information[sites, node] * inflation)[:, None]
@@ -142,14 +148,19 @@ def compare(data: Trials, question: Question, background: Background) -> Compari
     # Where both rates lie beyond an end of the scale, no difference is left to test.
     share = np.divide(threshold, size, out=np.full(len(size), np.inf), where=size > _NO_DIFFERENCE)
 
+    pvalue = _pvalue(deviance, share, posterior, precision, model.n_tested)
     sampling = _margin(found.variance, posterior, precision) * _tukey(len(model.scenarios))
+    if background.minority is not None:
+        own = own_precision(data, model, background.minority, dispersion)
+        pvalue = np.maximum(pvalue, _pvalue(deviance, share, *own, model.n_tested))
+        sampling = np.maximum(sampling, _margin(found.variance, *own))
     control = Z_95 * found.centre / np.sqrt(data.control)
     factors = size_factor_margin(pair, background.bias)
     margin = np.sqrt(sampling**2 + control**2 + factors**2) / abs(scale.span)
     span = scale.span if question.from_first else abs(scale.span)
     difference = pair.difference / span + 0.0
     return Comparison(
-        pvalue=_pvalue(deviance, share, posterior, precision, model.n_tested),
+        pvalue=pvalue,
         levels=scale.level(rates),
         difference=difference,
         lower=np.clip(found.centre / span - margin, -1, difference),
