@@ -225,7 +225,9 @@ def test_uncounted_cells_and_failed_libraries_are_left_out(model):
 
 def test_a_few_zeros_are_no_failure(counts):
     adata = counts([[0, 1, 9], [1, 0, 7], [0, 0, 0]])
-    assert NBMixture().fit(adata).predict(adata[2]).tolist() == [[0, 0, 0]]
+    with pytest.warns(UserWarning, match="no enrichment"):  # three sites cannot show any
+        fitted = NBMixture().fit(adata)
+    assert fitted.predict(adata)[2].tolist() == [0, 0, 0]
 
 
 def test_no_control_and_no_exposure_give_nan():
@@ -289,7 +291,66 @@ def test_counts_without_enrichment_are_background_with_a_warning(family, depth):
 def test_a_knockout_among_other_libraries_is_background(seed):
     regime = sweep.Regime(methylated=(0, 0.3, 0.3, 0.3))
     adata, _ = sweep.simulate(regime, np.random.default_rng(seed))
-    assert NBMixture().fit(adata).predict(adata[0]).mean() < 0.01
+    with pytest.warns(UserWarning, match="^'0': the counts show no enrichment"):
+        fitted = NBMixture().fit(adata)
+    assert not fitted.predict(adata)[0].any()
+
+
+def with_a_flat_library(mean, size, options, gaps=0.0):
+    """Three enriched libraries, and a last one that follows only the exposure and control."""
+    rng = np.random.default_rng(1)
+    adata, truth = windows((0.5, 1, 2, 1), 10_000, exposure_sd=0.5 * bool(options))
+    expected = mean * adata.var["cpg"].to_numpy() / 40
+    adata.X[3] = rng.negative_binomial(size, size / (size + expected))
+    adata.X[3, rng.random(adata.n_vars) < gaps] = 0
+    return adata, truth
+
+
+@FAMILIES
+@OPTIONS
+@pytest.mark.parametrize(("mean", "size"), [(2, 2), (10, 3), (10, 1), (1000, 1.5)])
+def test_a_noisy_flat_library_is_background_and_moves_no_other(family, options, mean, size):
+    adata, _ = with_a_flat_library(mean, size, options)
+    with pytest.warns(UserWarning, match="^'3': the counts show no enrichment"):
+        fitted = family(**options).fit(adata)
+    found = methylated(fitted, adata)
+    assert fitted.converged_
+    assert found[3].max() < 0.001
+    assert fitted.libraries_.loc["3", "enrichment"] == 1
+    without = family(**options).fit(adata[:3])
+    np.testing.assert_allclose(found[:3], methylated(without, adata[:3]), atol=1e-9)
+    with pytest.warns(UserWarning, match="^'3': the counts show no enrichment"):
+        np.testing.assert_allclose(methylated(without, adata[3]), found[3:], atol=1e-9)
+
+
+def test_the_gaps_of_a_flat_library_are_not_its_background():
+    adata, _ = with_a_flat_library(10, 4, {}, gaps=0.25)
+    with pytest.warns(UserWarning, match="^'3': the counts show no enrichment"):
+        assert not NBMixture().fit(adata).predict(adata)[3].any()
+
+
+@FAMILIES
+@pytest.mark.parametrize("container", [np.asarray, anndata.AnnData])
+@pytest.mark.parametrize(("mean", "size"), [(5, 1.5), (10, 3)])
+def test_a_flat_library_alone_is_background(family, container, mean, size):
+    flat = container(with_a_flat_library(mean, size, {})[0].X[3:])
+    with pytest.warns(ConvergenceWarning, match="do not show 2 separate components"):
+        fitted = family().fit(flat)
+    assert not fitted.converged_
+    assert not fitted.predict(flat).any()
+    assert fitted.weights_ @ fitted.means_ == pytest.approx(mean, rel=0.05)
+    assert fitted.weights_[0] > 0.999
+
+
+def test_a_shallow_background_is_not_taken_for_gaps():
+    found = sweep.errors(sweep.Regime(2, methylated=0.6), 0)
+    assert found["NBMixture"] < found["best threshold"] + 0.03
+
+
+def test_a_weakly_enriched_library_is_still_split():
+    adata, truth = windows((1, 1, 1, 1), 10_000)
+    adata.X[3] = np.random.default_rng(1).negative_binomial(8, 8 / (8 + np.where(truth, 12, 4)))
+    assert (NBMixture().fit(adata).predict(adata)[3] != truth).mean() < 0.2
 
 
 def test_a_refit_leaves_no_libraries():
@@ -310,6 +371,7 @@ def has_two_populations(regime):
     return regime.methylated != 0 and regime.depth > (20 if regime.methylated == 0.95 else 2)
 
 
+@pytest.mark.filterwarnings("ignore:'0'. the counts show no enrichment")  # the knockout
 @pytest.mark.parametrize("regime", list(filter(has_two_populations, sweep.OTHERS)), ids=str)
 def test_never_far_behind_a_threshold(regime):
     found = sweep.errors(regime, 0, 1000 if regime.n_samples > 4 else 4000)
@@ -336,3 +398,15 @@ def test_real_windows_without_reads_are_background(width):
     found = methylated(NBMixture().fit(adata), adata)
     assert found[adata.X == 0].max() < 0.1
     assert 0.05 < (found > 0.5).mean() < 0.35
+
+
+@pytest.mark.filterwarnings("ignore:'[23]'.* the counts show no enrichment")
+@pytest.mark.parametrize("width", [300, 1000, 5000])
+@pytest.mark.usefixtures("data")
+def test_real_inputs_are_background_beside_their_captures(width):
+    captured = real.prostate(width)
+    adata = anndata.AnnData(np.vstack([captured.X, captured.layers["input"]]))
+    called = NBMixture().fit(adata).predict(adata).mean(1)
+    assert (called[:2] > 0.1).all()
+    assert (called[2:] < 0.01).all()
+    assert (NBMixture(control="input").fit(captured).predict(captured).mean(1) > 0.1).all()

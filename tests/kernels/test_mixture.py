@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize, special, stats
 
 from skmeth._kernels.mixture import cells as rows
-from skmeth._kernels.mixture import fit_mixture, learning, libraries
+from skmeth._kernels.mixture import fit_mixture, flat, learning, libraries
 from skmeth._kernels.mixture.cells import Cells, Control
 from skmeth._kernels.mixture.empirical import Noise, cell_sizes, log_density
 
@@ -88,6 +88,21 @@ def test_the_typical_library_is_at_the_joint_top():
         np.testing.assert_allclose(found, expected, rtol=2e-3)
     expected = np.exp(best[8]), special.expit(best[9])
     np.testing.assert_allclose(fit.typical.noise, expected, rtol=2e-3)
+
+
+def test_one_population_reaches_the_top():
+    rng, cells = np.random.default_rng(0), drawn(1, 0, 3000)
+    reads = rng.negative_binomial(3, 3 / (3 + 8 * cells.scale)) * (rng.random(3000) > 0.2)
+    cells = cells._replace(reads=reads)
+    found = flat._fit_one_population(cells, Noise(20.0, 0.01), own_dropout=True)
+
+    def loss(x):
+        theta = np.array([x[0], 0, 0, -np.inf])
+        return -by_the_equations(cells, theta, np.exp(x[1]), x[2]).sum()
+
+    best = optimize.minimize(loss, [2, 1, 0.1], bounds=[(0, 4), (0, 3), (0.01, 0.5)])
+    np.testing.assert_allclose(found.x, best.x, atol=0.01)
+    assert found.value == pytest.approx(-best.fun, abs=0.02)
 
 
 def test_a_control_gives_the_moments_of_the_reads():

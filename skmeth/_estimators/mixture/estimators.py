@@ -19,7 +19,7 @@ from skmeth._estimators.mixture.blocks import LABEL, Scorer
 from skmeth._estimators.mixture.models import LibraryModel, Model, PooledModel, PublishedModel
 from skmeth._kernels.distributions import ratio
 from skmeth._kernels.mixture.cells import Cells, for_learning
-from skmeth._kernels.mixture.learning import learn_typical
+from skmeth._kernels.mixture.learning import learn_libraries, learn_typical
 from skmeth._kernels.mixture.published import MixtureFit, fit_mixture
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys, storage
@@ -81,7 +81,8 @@ _SHARED_DOC = """
         published model has none.
     libraries_ : DataFrame
         By sample at fit: its ``size_factor``, its ``enrichment`` (the last mean over the first)
-        and its ``methylated`` share of sites. Empirical model on an AnnData only.
+        and its ``methylated`` share of sites. A library that shows no enrichment has 1 and about
+        0 there, and is named in a warning. Empirical model on an AnnData only.
     converged_ : bool
         False, with a warning, if the fit stopped early or the counts show too few components.
     n_iter_ : int
@@ -200,7 +201,9 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
             learn_typical, n_components=self.n_components, tol=self.tol, max_iter=self.max_iter
         )
         if self._survey is None:
-            return PooledModel(learn([for_learning(pooled)]), overdispersed=family)
+            cells = [for_learning(pooled)]
+            fit = learn(cells)
+            return PooledModel(fit, learn_libraries(cells, fit.typical), overdispersed=family)
         chosen = self._choose_sites(counts)
         return LibraryModel(counts, chosen, self._exposure, learn, overdispersed=family)
 

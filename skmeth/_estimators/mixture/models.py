@@ -10,7 +10,7 @@ from skmeth._assays.enrichment import Observed, observe
 from skmeth._assays.libraries import LibraryCache, nothing_to_fit
 from skmeth._estimators.mixture.blocks import EmpiricalScorer, PublishedScorer, Scorer
 from skmeth._kernels.mixture.cells import Cells, Control
-from skmeth._kernels.mixture.learning import TypicalFit, learn_libraries
+from skmeth._kernels.mixture.learning import LibraryFits, TypicalFit, learn_libraries
 from skmeth._kernels.mixture.libraries import components
 from skmeth._kernels.mixture.published import Mixture, MixtureFit
 from skmeth._layout import keys
@@ -42,15 +42,16 @@ class PublishedModel:
 class PooledModel:
     """The empirical mixture of an array, whose cells are all one library."""
 
-    def __init__(self, fit: TypicalFit, *, overdispersed: bool) -> None:
+    def __init__(self, fit: TypicalFit, libraries: LibraryFits, *, overdispersed: bool) -> None:
         self.typical = fit.typical
         # Both families are fitted with overdispersion, without which any would be taken for a
         # component. They differ in the density that then shares out the cells.
         self.noise = fit.typical.noise if overdispersed else fit.typical.noise._replace(size=np.inf)
-        weights, means = components(fit.typical.theta)
+        all_flat = libraries.flat.all()
+        weights, means = components(libraries.theta.mean(0) if all_flat else fit.typical.theta)
         self.mixture = Mixture(weights, means, np.full(len(means), self.noise.size))
         self.dropout = self.noise.dropout
-        self.separate = fit.separate
+        self.separate = fit.separate and not all_flat
         self.n_iter = fit.n_iter
         self.converged = fit.converged
         self.overdispersed = overdispersed
@@ -64,8 +65,7 @@ class PooledModel:
 
 
 class _Libraries(NamedTuple):
-    theta: np.ndarray
-    converged: np.ndarray
+    fits: LibraryFits
     control: Control | None
     lacks_control: np.ndarray
 
@@ -87,14 +87,17 @@ class LibraryModel(PooledModel):
         block = counts.take(chosen)
         observed = observe(block, self.exposure)
         usable = _usable(counts, observed)
-        fit = learn([observed.cells[j] for j in np.flatnonzero(usable)])
-        super().__init__(fit, overdispersed=overdispersed)
+        fit, fits = _learn_from_enriched(observed.cells, usable, learn)
+        of_usable = LibraryFits(*(part[usable] for part in fits))
+        super().__init__(fit, of_usable, overdispersed=overdispersed)
+        if not of_usable.flat.all():  # or else the whole fit is reported
+            _warn_if_flat(counts.samples[usable & fits.flat])
 
-        libraries = self._place(observed)
         self._cache: LibraryCache[_Libraries] = LibraryCache()
+        libraries = _Libraries(fits, observed.control, observed.lacks_control)
         self._cache.remember(tuple(block.values()), libraries)
-        self.converged &= bool(libraries.converged[usable].all())
-        self.table = self._describe(libraries.theta, counts.samples)
+        self.converged &= bool(of_usable.converged.all())
+        self.table = self._describe(fits.theta, counts.samples)
         self.table.loc[~usable] = np.nan
 
     def n_parameters(self, n_libraries: int) -> int:
@@ -103,15 +106,17 @@ class LibraryModel(PooledModel):
     def scorer(self, counts: Counts, failed: np.ndarray) -> Scorer:
         block = counts.take(self.chosen)
         libraries = self._cache.recall(
-            tuple(block.values()), lambda: self._place(observe(block, self.exposure))
+            tuple(block.values()),
+            lambda: self._place(observe(block, self.exposure), counts.samples),
         )
         own = np.where(failed | libraries.lacks_control, -1, np.arange(len(failed)))
-        weights, means = components(libraries.theta)
+        weights, means = components(libraries.fits.theta)
         return EmpiricalScorer(own, libraries.control, weights.T, means.T, self.noise)
 
-    def _place(self, observed: Observed) -> _Libraries:
-        theta, converged = learn_libraries(observed.cells, self.typical)
-        return _Libraries(theta, converged, observed.control, observed.lacks_control)
+    def _place(self, observed: Observed, samples: pd.Index) -> _Libraries:
+        fits = learn_libraries(observed.cells, self.typical)
+        _warn_if_flat(samples[fits.flat & ~observed.lacks_control])
+        return _Libraries(fits, observed.control, observed.lacks_control)
 
     def _describe(self, theta: np.ndarray, samples: pd.Index) -> pd.DataFrame:
         weights, means = components(theta)
@@ -121,6 +126,27 @@ class LibraryModel(PooledModel):
             "methylated": 1 - weights[:, 0],
         }
         return pd.DataFrame(columns, samples)
+
+
+def _learn_from_enriched(
+    cells: list[Cells], usable: np.ndarray, learn: Learner
+) -> tuple[TypicalFit, LibraryFits]:
+    """Flat libraries would bend the typical one, so once they are known it is learned again."""
+    fit = learn([cells[j] for j in np.flatnonzero(usable)])
+    fits = learn_libraries(cells, fit.typical)
+    enriched = usable & ~fits.flat
+    if enriched.any() and fits.flat[usable].any():
+        fit = learn([cells[j] for j in np.flatnonzero(enriched)])
+        fits = learn_libraries(cells, fit.typical)
+    return fit, fits
+
+
+def _warn_if_flat(samples: pd.Index) -> None:
+    warn_about_samples(
+        samples,
+        "the counts show no enrichment, so every site is taken for background. That suits an input "
+        "or a knockout. Otherwise check the capture, or count in wider windows.",
+    )
 
 
 def _usable(counts: Counts, observed: Observed) -> np.ndarray:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.distributions import nb_logpmf
+from skmeth._kernels.distributions import nb_logpmf, nb_size_score
 from skmeth._kernels.mixture.cells import Cells
 
+MAX_DROPOUT = 0.5
 _POISSON_SIZE = 1e30  # stands for infinity wherever no gamma function is taken of it
 
 
@@ -55,6 +56,18 @@ def log_density(cells: Cells, found: Membership, noise: Noise) -> np.ndarray:
     at_one = nb_logpmf(cells.reads, 1.0, cell_sizes(cells.spread, noise.size))
     constant = at_one - _log_kernel(cells.reads, 1.0, found.size[..., 0, :])
     return found.log_kernel[..., 0, :] + constant
+
+
+def noise_gradient(cells: Cells, found: Membership, noise: Noise) -> np.ndarray:
+    """The slopes of log (M3) in the log size and the dropout, summed over ... x rows cells."""
+    frequency = cells.frequency[..., None, :]
+    drawn = frequency * found.share
+    drawn[..., :1, :] -= frequency * found.dropped
+    by_cell_size = drawn * nb_size_score(cells.reads[..., None, :], found.mean, found.size)
+    by_size = (by_cell_size * found.size * (1 + cells.spread[..., None, :])).sum() / noise.size
+    by_dropout = (frequency * found.dropped).sum() / noise.dropout
+    by_dropout -= drawn[..., 0, :].sum() / (1 - noise.dropout)
+    return np.array([by_size, by_dropout])
 
 
 def component_masses(

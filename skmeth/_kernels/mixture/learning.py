@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.distributions import nb_size_score
 from skmeth._kernels.mixture.cells import Cells, condense
-from skmeth._kernels.mixture.empirical import Noise, log_density
+from skmeth._kernels.mixture.empirical import MAX_DROPOUT, Noise, log_density, noise_gradient
+from skmeth._kernels.mixture.flat import flatten
 from skmeth._kernels.mixture.libraries import (
     Prior,
     Typical,
@@ -31,7 +31,6 @@ _ROUGH_TOL = 0.3  # standard errors, which is enough to rank the starts
 
 _MIN_SIZE = 2.0
 _MAX_SIZE = 1e6
-_MAX_DROPOUT = 0.5
 _DROPOUT_COST = 0.02  # nats for each cell, times log(1 - dropout)
 _MAX_LOG = 50.0  # of a mean or a logit; this only keeps a line search finite
 
@@ -41,6 +40,12 @@ class TypicalFit(NamedTuple):
     n_iter: int
     converged: bool
     separate: bool  # whether the counts show as many components as were asked for
+
+
+class LibraryFits(NamedTuple):
+    theta: np.ndarray  # libraries x (2 components)
+    converged: np.ndarray
+    flat: np.ndarray  # whether the library shows one population, and is all background
 
 
 def _weighed(libraries: Sequence[Cells], n_rows: int) -> Cells:
@@ -76,14 +81,15 @@ def learn_typical(
     return TypicalFit(typical, max(best.n_iter, 1), best.converged, separate)
 
 
-def learn_libraries(libraries: Sequence[Cells], typical: Typical) -> tuple[np.ndarray, np.ndarray]:
-    """Libraries x (2 components) under (M8), from ordered rows; and whether each converged."""
-    fits = [
-        fit_libraries(_weighed(libraries[j : j + _LIBRARIES_AT_ONCE], _LIBRARY_ROWS), typical)
-        for j in range(0, len(libraries), _LIBRARIES_AT_ONCE)
-    ]
-    theta, converged = zip(*fits, strict=True)
-    return np.concatenate(theta), np.concatenate(converged)
+def learn_libraries(libraries: Sequence[Cells], typical: Typical) -> LibraryFits:
+    """Each library's parameters under (M8) and (M10), from its ordered rows."""
+    fits = []
+    for j in range(0, len(libraries), _LIBRARIES_AT_ONCE):
+        cells = _weighed(libraries[j : j + _LIBRARIES_AT_ONCE], _LIBRARY_ROWS)
+        theta, converged = fit_libraries(cells, typical)
+        theta, flat = flatten(cells, theta, typical)
+        fits.append((theta, converged, flat))
+    return LibraryFits(*map(np.concatenate, zip(*fits, strict=True)))
 
 
 def _rank(cells: Cells) -> tuple[float, bytes]:
@@ -133,16 +139,10 @@ class _JointPosterior:
         value = (cells.frequency * log_density(cells, found, noise)).sum() + log_prior.sum()
         slope = (gradient(cells, theta, scores(cells, found)) + prior_slope).ravel()
 
-        frequency = cells.frequency[:, None]
-        drawn = frequency * found.share
-        drawn[:, :1] -= frequency * found.dropped
-        by_cell_size = drawn * nb_size_score(cells.reads[:, None], found.mean, found.size)
-        by_size = (by_cell_size * found.size * (1 + cells.spread[:, None])).sum() / noise.size
-
+        by_size, by_dropout = noise_gradient(cells, found, noise)
         cost = _DROPOUT_COST * self.n_cells
         value += cost * np.log1p(-noise.dropout)
-        by_dropout = (frequency * found.dropped).sum() / noise.dropout
-        by_dropout -= (drawn[:, 0].sum() + cost) / (1 - noise.dropout)
+        by_dropout -= cost / (1 - noise.dropout)
         return value, np.r_[slope, by_size, by_dropout]
 
     def guess(self, start: Typical) -> np.ndarray:
@@ -155,7 +155,7 @@ class _JointPosterior:
         by_mean = members / (1 / means + 1 / noise.size)
         information = (np.hstack([by_mean, members]) + np.diag(self.prior.precision)).ravel()
         bounds = [(-_MAX_LOG, _MAX_LOG)] * theta.size
-        bounds += [(np.log(_MIN_SIZE), np.log(_MAX_SIZE)), (1e-9, _MAX_DROPOUT)]
+        bounds += [(np.log(_MIN_SIZE), np.log(_MAX_SIZE)), (1e-9, MAX_DROPOUT)]
         by_size = (members * (means / (means + noise.size)) ** 2).sum() / 2
         by_dropout = self.n_cells / (noise.dropout + np.exp(-means[:, 0]).mean() + 0.01)
         information = np.r_[information, 1 + by_size, 1 + by_dropout]

@@ -26,7 +26,7 @@ _MIN_FOLD_SD = 0.02  # how sharply, in log, a smaller fold is refused
 
 _TILTS = (0, -4, -2, 2, 4)
 _BACKGROUND_TILT = -8
-_BACKGROUND_MARGIN = 0.003  # nats for each cell
+BACKGROUND_MARGIN = 0.003  # nats for each cell
 
 _MAX_STEP = 1.0  # of Newton's method, in any log mean or logit
 _MAX_STEPS = 200
@@ -148,7 +148,7 @@ def fit_libraries(cells: Cells, typical: Typical) -> tuple[np.ndarray, np.ndarra
     doubted = np.flatnonzero(unpack(top.theta)[0][:, 0] < 0.5)
     some = cells.take(doubted)
     other = _climb(some, _tilted(some, typical, _BACKGROUND_TILT), typical)
-    is_better = other.value + _BACKGROUND_MARGIN * some.frequency.sum(1) > top.value[doubted]
+    is_better = other.value + BACKGROUND_MARGIN * some.frequency.sum(1) > top.value[doubted]
     top.theta[doubted[is_better]] = other.theta[is_better]
     top.converged[doubted[is_better]] = other.converged[is_better]
     return top.theta, top.converged
