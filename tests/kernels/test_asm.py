@@ -223,3 +223,40 @@ def test_deep_people_count_for_less_than_their_reads():
     )
     found = summarise(cells, np.array([0.09, 0.1, 0.1]))
     assert found["alt_share"][0] == pytest.approx(10.1 / (10.1 + 5.5))
+
+
+def test_doubt_about_copy_number_keeps_a_snps_own_reads():
+    rng = np.random.default_rng(0)
+    truth = rng.choice([0.5, 0.25, 0.75], 5000, p=[0.8, 0.1, 0.1])
+    found = dna.estimate_shares(rng.binomial(30, truth), np.full(5000, 30))
+    assert ((found.sd == 0) & (truth != 0.5)).mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("other", "tissue"), [("replicate", 0), ("flat depths", 1), ("flat alleles", 1)]
+)
+def test_either_depths_or_alleles_part_libraries(other, tissue):
+    rng = np.random.default_rng(0)
+    mean = np.tile(rng.choice([2, 100], 4000), (2, 1))
+    share = np.tile(rng.choice([0.5, 0.85], 4000, p=[0.95, 0.05]), (2, 1))
+    mean[1] = 25 if other == "flat depths" else mean[1] / 2
+    share[1] = 0.5 if other == "flat alleles" else share[1]
+    total = rng.poisson(mean * rng.gamma(5, 1 / 5, mean.shape))
+    cells = Alleles(total, rng.binomial(total, share), np.ones_like(total), None)
+    assert tissues.find_tissues(cells, np.zeros(2, int)).tolist() == [0, tissue]
+
+
+def test_a_balanced_stretch_may_hold_much_asm():
+    cells = Alleles(np.array([[200]]), np.array([[186]]), np.ones((1, 1), int), None)
+    tilted = stats.betabinom.pmf(186, 200, 50 * 14 / 15, 50 / 15) / 2
+    found = copy_number.tally_bins(cells, np.zeros(1, int), 1)[-1, 0, 0]
+    assert found == pytest.approx(np.log(tilted / (1 / 3 / 201)), abs=1e-3)
+
+
+def test_thinned_snps_stand_for_all():
+    snps, truth = datasets.simulate_asm(20_000, prevalence=0.01)
+    fitted = ASMScreener().fit(snps)
+    weights = learning._thinning(fitted._cells, fitted._model)
+    assert np.count_nonzero(weights) < 15_000
+    assert weights @ snps.X.sum(0) == pytest.approx(snps.X.sum(), rel=0.01)
+    assert weights @ truth == pytest.approx(truth.sum(), rel=0.1)
