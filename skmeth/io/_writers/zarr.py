@@ -71,9 +71,9 @@ def write_zarr(adata: AnnData, path: PathLike) -> None:
         layers = _with_storable_keys(adata.layers)
         matrices = {"X": adata.X} | {f"layers/{key}": value for key, value in layers.items()}
         if adata.raw is not None:
-            root.create_group("raw", attributes=_encoding("raw", "0.1.0"))
-            _write_table(root, "raw/var", frame(adata.raw.var))
-            write_elem(root, "raw/varm", _with_storable_keys(adata.raw.varm))
+            raw = root.create_group("raw", attributes=_encoding("raw", "0.1.0"))
+            _write_table(raw, "var", frame(adata.raw.var))
+            write_elem(raw, "varm", _with_storable_keys(adata.raw.varm))
             matrices["raw/X"] = adata.raw.X
         _write_matrices(root, {key: each for key, each in matrices.items() if each is not None})
         zarr.consolidate_metadata(draft)
@@ -160,7 +160,8 @@ def _write_matrices(root: "Group", matrices: Mapping[str, Matrix]) -> None:
             layout = {"shape": matrix.shape, "chunks": matrix.chunksize, "dtype": matrix.dtype}
             targets.append(root.create_array(key, attributes=_encoding("array", "0.2.0"), **layout))
         else:
-            write_elem(root, key, matrix)
+            folder, _, name = key.rpartition("/")
+            write_elem(root.require_group(folder) if folder else root, name, matrix)
         root[key].attrs[_WRITE_ID] = uuid4().hex
     with serial_blas(), dask_progress():
         array.store(sources, targets, lock=False)
