@@ -362,6 +362,7 @@ def test_calls_follow_a_new_fdr(selector, assay):
         assert fitted.transform(adata).n_vars == fitted.results_["asm"].sum()
 
 
+@pytest.mark.filterwarnings("ignore:ASMScreener did not converge")  # one read is now 100,000
 def test_counts_of_a_million(case):
     estimator, adata = case
     adata = adata[:, :150].copy()
