@@ -79,19 +79,16 @@ class LibraryCache(Generic[T]):
     def __init__(self) -> None:
         self._known: dict[bytes, T] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._known)
-
     def remember(self, counts: tuple[ArrayLike, ...], learned: T) -> None:
-        self._known[fingerprint(*counts)] = learned
+        self._known[_fingerprint(*counts)] = learned
 
     def recall(self, counts: tuple[ArrayLike, ...], learn: Callable[[], T]) -> T:
         """What was remembered for these counts, else ``learn()``, which is not kept."""
-        key = fingerprint(*counts)
+        key = _fingerprint(*counts)
         return self._known[key] if key in self._known else learn()
 
 
-def fingerprint(*arrays: ArrayLike) -> bytes:
+def _fingerprint(*arrays: ArrayLike) -> bytes:
     digest = hashlib.blake2b(digest_size=16)
     for values in arrays:
         digest.update(np.ascontiguousarray(values).data)

@@ -14,7 +14,7 @@ N_BINS = 1024  # a prior is a density of the level, constant on equal bins of s
 
 # The fields of a summary.
 LEVEL, STD, LOWER, UPPER, LOG_LIKELIHOOD = range(5)
-FIELDS = ("level", "std", "lower", "upper", "log_likelihood")
+SUMMARY = ("level", "std", "lower", "upper", "log_likelihood")
 
 _NEGLIGIBLE = 15.0  # nats below the likelihood's peak
 
@@ -130,10 +130,10 @@ def summarise(
 
 
 def empty_summaries(n_samples: int, n_regions: int) -> np.ndarray:
-    """Samples x regions x FIELDS: room for the summaries of (C7)."""
-    return np.full((n_samples, n_regions, len(FIELDS)), np.nan)
+    """Samples x regions x SUMMARY: room for the summaries of (C7)."""
+    return np.full((n_samples, n_regions, len(SUMMARY)), np.nan)
 
 
 def by_field(summaries: np.ndarray) -> dict[str, np.ndarray]:
     """Summaries of (C7), each samples x regions, by name."""
-    return {name: summaries[..., field] for field, name in enumerate(FIELDS)}
+    return {name: summaries[..., field] for field, name in enumerate(SUMMARY)}

@@ -86,7 +86,7 @@ def simulate_asm(
     is_asm = kind >= 2
     state = patterns[kind, genotype]
     switched = rng.random(shape) < personal
-    state = np.where(switched, (state == 0) * np.where(het, states.BOTH, 1), state)
+    state = np.where(switched, (state == 0) * np.where(het, states.BOTH_ALLELES, 1), state)
     one_allele = het & np.isin(state, [states.REF_ONLY, states.ALT_ONLY])
 
     strengths = rng.spawn(1)[0]  # a stream of their own, so that all else stays as they vary

@@ -21,7 +21,7 @@ BLUE, ORANGE, GREEN, PURPLE, SKY, RED, GREY = (
 )  # fmt: skip
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
 MARKERS = "os^Dv<"
-_CELLS = 400  # along each axis; a second point in one cell would not be seen
+_GRID_CELLS = 400  # along each axis; a second point in one cell would not be seen
 
 
 def canvas(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
@@ -41,10 +41,10 @@ def legend(ax: Axes) -> Axes:
 def visible(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The positions of one finite point from each cell of a fine grid."""
     at = np.flatnonzero(np.isfinite(x + y))
-    if len(at) < _CELLS:
+    if len(at) < _GRID_CELLS:
         return at
-    i, j = (np.rint((v - v.min()) / (np.ptp(v) or 1) * _CELLS) for v in (x[at], y[at]))
-    return at[~pd.Index(i * (_CELLS + 1) + j).duplicated()]
+    i, j = (np.rint((v - v.min()) / (np.ptp(v) or 1) * _GRID_CELLS) for v in (x[at], y[at]))
+    return at[~pd.Index(i * (_GRID_CELLS + 1) + j).duplicated()]
 
 
 def scatter_calls(
@@ -74,6 +74,7 @@ def results_table(source: Any, *columns: str) -> pd.DataFrame:
 
 
 def chosen_samples(names: pd.Index, samples: Sequence[str] | None, most: int) -> list[str]:
-    for name in pd.Index(samples or []).difference(names):
-        raise ValueError(f"'{name}' is not a sample. Choose among {list(names[:8])}.")
+    unknown = pd.Index(samples or []).difference(names)
+    if len(unknown):
+        raise ValueError(f"'{unknown[0]}' is not a sample. Choose among {list(names[:8])}.")
     return list(samples or names[:most])

@@ -171,7 +171,7 @@ def test_a_fit_on_a_bound_or_cut_short_says_so(monkeypatch):
     with pytest.warns(ConvergenceWarning, match="lean to one allele"):
         assert not ASMScreener().fit(snps).converged_
     monkeypatch.setattr("skmeth._kernels.asm.learning._PILOT_STEPS", ())
-    monkeypatch.setattr("skmeth._kernels.asm.learning._MAX_STEPS", 2)
+    monkeypatch.setattr("skmeth._kernels.asm.learning._MAX_CLIMB_STEPS", 2)
     with pytest.warns(ConvergenceWarning, match="stopped after 2 steps"):
         assert not ASMScreener().fit(datasets.simulate_asm(2000)[0]).converged_
 

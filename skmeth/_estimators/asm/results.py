@@ -23,7 +23,9 @@ from skmeth._layout.counts import Counts, counted
 
 Model = PublishedModel | EmpiricalModel
 
-_EITHER = 0.25  # each allele has this probability where a quarter of the heterozygotes lean its way
+_BOTH_WAYS = (
+    0.25  # each allele has this probability where a quarter of the heterozygotes lean its way
+)
 
 
 class Screen(NamedTuple):
@@ -51,7 +53,7 @@ def results_table(counts: Counts, screen: Screen, libraries: Libraries, fdr: flo
     p_ref, p_alt = columns["p_ref"], columns["p_alt"]
     p_asm = np.minimum(p_ref + p_alt, 1)
     qvalue = bayesian_qvalues(p_asm)
-    either = np.minimum(p_ref, p_alt) >= _EITHER
+    either = np.minimum(p_ref, p_alt) >= _BOTH_WAYS
     het = columns["n_het"] > 0
     homozygotes = (columns["n_hom_ref"] > 0) | (columns["n_hom_alt"] > 0)
 

@@ -10,7 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from skmeth._kernels.asm import states
-from skmeth._kernels.asm.states import ALT_ONLY, BOTH, HET, HOM_ALT, HOM_REF, NEITHER, REF_ONLY
+from skmeth._kernels.asm.states import (
+    ALT_ONLY,
+    BOTH_ALLELES,
+    HET,
+    HOM_ALT,
+    HOM_REF,
+    NEITHER,
+    REF_ONLY,
+)
 
 # Log odds of the methylated allele's share: 0.70, 0.79, 0.86, 0.91, 0.95 and 0.98.
 STRENGTHS = np.array([0.85, 1.3, 1.8, 2.3, 2.9, 3.7])
@@ -66,7 +74,7 @@ def _snp_states() -> list[SnpState]:
         NEITHER: CellState(HET, OFF, BALANCED),
         REF_ONLY: CellState(HET, ONE_STRONG, ANY_TO_REF),
         ALT_ONLY: CellState(HET, ONE_STRONG, ANY_TO_ALT),
-        BOTH: CellState(HET, FULL, BALANCED),
+        BOTH_ALLELES: CellState(HET, FULL, BALANCED),
     }
     listed = []
     for kind, pattern in enumerate(map(tuple, states.JOINT)):

@@ -15,7 +15,7 @@ _LEAST_VARIANCE, _GRADES_PER_DOUBLING, _MAX_GRADE = 2.0**-11, 2, 30
 _BALANCED_PRECISION = 500  # of a diploid SNP's share: an SD of 0.02, as in real genomic reads
 _UNBALANCED_SHAPE = 3  # Beta(3, 3) spans gains and losses, from 1:9 to 9:1
 _MAX_DOUBT = 0.01  # a SNP is taken as balanced only if it is this sure
-_EM_STEPS = 30
+_CHAIN_STEPS = 30
 
 
 def encode(share: np.ndarray, sd: np.ndarray) -> np.ndarray:
@@ -54,7 +54,7 @@ def estimate_shares(alt: np.ndarray, total: np.ndarray) -> Shares:
     unbalanced = stats.betabinom.logpmf(k, n, _UNBALANCED_SHAPE, _UNBALANCED_SHAPE)
     evidence = special.expit(unbalanced - balanced)[index]
     enter = leave = _MAX_DOUBT
-    for _ in range(_EM_STEPS):
+    for _ in range(_CHAIN_STEPS):
         found = find_stretches(evidence, enter, leave)
         # One change of each kind is taken as seen, which keeps both rates inside (0, 1).
         enter = (found.entered + 1) / ((1 - found.unbalanced).sum() + 2)

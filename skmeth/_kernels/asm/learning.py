@@ -72,7 +72,7 @@ _NOISE_RANGE = logit([1e-4, 0.3])
 _SCATTER, _SCATTER_DF = np.array([[0.5], [0.3], [0.7]]), 3
 
 _PILOT_CELLS, _MIN_PILOT_SNPS = 12_000, 300
-_PILOT_STEPS, _MAX_STEPS = (15, 40), 300
+_PILOT_STEPS, _MAX_CLIMB_STEPS = (15, 40), 300
 _PLAIN_SNPS = 6000  # enough to pin the parameters that every SNP speaks of
 _TELLING = 0.05  # the chance of being other than plain, from which a SNP is always learned from
 
@@ -122,7 +122,7 @@ def learn(
     # Curvature depends on where the climb has got to, so it is gauged anew for each leg.
     for max_iter in _PILOT_STEPS:
         model = _climb(pilot, None, model, priors, max_iter, mapper).model
-    return _climb(cells, _thinning(cells, model), model, priors, _MAX_STEPS, mapper)
+    return _climb(cells, _thinning(cells, model), model, priors, _MAX_CLIMB_STEPS, mapper)
 
 
 def learn_people(cells: Alleles, fitted: EmpiricalModel, mapper: Mapper = map) -> Fit:
@@ -132,7 +132,7 @@ def learn_people(cells: Alleles, fitted: EmpiricalModel, mapper: Mapper = map) -
     priors = {name: _Prior.around(value, 0) for name, value in at._asdict().items()}
     priors |= _person_priors(cells, at.typical, methylated)
     start = fitted._replace(parameters=_field(priors, "centre"))
-    return _climb(cells, _thinning(cells, start), start, priors, _MAX_STEPS, mapper)
+    return _climb(cells, _thinning(cells, start), start, priors, _MAX_CLIMB_STEPS, mapper)
 
 
 def _thinning(cells: Alleles, model: EmpiricalModel) -> np.ndarray | None:

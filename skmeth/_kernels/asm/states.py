@@ -8,12 +8,12 @@ import numpy as np
 HOM_REF, HET, HOM_ALT = 0, 1, 2
 
 # A heterozygote's states. A homozygote is unmethylated (0) or methylated (1).
-NEITHER, REF_ONLY, ALT_ONLY, BOTH = range(4)
+NEITHER, REF_ONLY, ALT_ONLY, BOTH_ALLELES = range(4)
 N_STATES = (2, 4, 2)
 
 # The 16 joint states (s0, s1, s2).
 JOINT = np.array(list(product(*map(range, N_STATES))))
-UNMETHYLATED, METHYLATED = (0, NEITHER, 0), (1, BOTH, 1)
+UNMETHYLATED, METHYLATED = (0, NEITHER, 0), (1, BOTH_ALLELES, 1)
 REF_ASM, ALT_ASM = (1, REF_ONLY, 0), (0, ALT_ONLY, 1)
 
 

@@ -25,7 +25,7 @@ from skmeth._kernels.numerics import distinct
 
 STRAY = 1e-6  # the chance of a count, or of a split, that owes nothing to the model
 _STEPS = 25  # per e-fold; counts up to this many are exact
-_NEGLIGIBLE = -200.0  # a log term that STRAY swamps; exp is slow where it underflows
+_SWAMPED = -200.0  # a log term that STRAY swamps; exp is slow where it underflows
 
 
 def coarsen(counts: np.ndarray) -> np.ndarray:
@@ -58,7 +58,7 @@ class Depths:
         terms = (np.log(means) - change)[self.person] * count
         terms -= (sizes * change)[self.person]
         terms += nb_logpmf(count, 1.0, sizes) + np.log((1 - STRAY) * (count + 1))
-        np.maximum(terms, _NEGLIGIBLE, out=terms)
+        np.maximum(terms, _SWAMPED, out=terms)
         return np.exp(terms, out=terms)
 
     def table(self, at: Parameters, modelled: np.ndarray) -> np.ndarray:
@@ -135,7 +135,7 @@ class Splits:
     def modelled(self, at: Parameters) -> np.ndarray:
         """Keys x splits: the beta-binomial part."""
         ref, alt, both = self._rising(special.gammaln, at)
-        return np.exp(np.maximum(ref + alt - both + self._constant[:, None], _NEGLIGIBLE))
+        return np.exp(np.maximum(ref + alt - both + self._constant[:, None], _SWAMPED))
 
     def table(self, modelled: np.ndarray) -> np.ndarray:
         """Keys x (splits, and the averages over strengths)."""

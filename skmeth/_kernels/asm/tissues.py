@@ -13,7 +13,7 @@ from skmeth._kernels.asm.states import HET, Alleles
 
 _MAX_DEPTH_NOISE = 0.2  # that of replicates whose counts have a size of 2; an input has over 0.4
 _MIN_READS = 5  # for an allele share to be near normal on the arcsine scale
-_TAIL = 1e-3  # the two-sided chance below which a share stands out
+_STANDS_OUT = 1e-3  # the two-sided chance below which a share stands out
 _MAX_DISPUTED = 0.15  # of the SNPs that stand out; pooling would lose about so many
 _SURE = 4.0  # standard errors
 _ALLELE_NOISE = 0.02  # the rho that the screen expects at first
@@ -109,7 +109,7 @@ def _alleles_agree(total: np.ndarray, alt: np.ndarray) -> bool:
         return True
     angle = 2 * np.arcsin(np.sqrt((alt + 3 / 8) / (total + 3 / 4)))
     variance = 1 / (total + 0.5)
-    expected = _TAIL * total.shape[1]
+    expected = _STANDS_OUT * total.shape[1]
     disputed = _stand_out(angle[0] - angle[1], variance.sum(0)).sum() - expected
     imbalanced = _stand_out(angle[0], variance[0]) | _stand_out(angle[1], variance[1])
     return bool(disputed <= max(_SURE * np.sqrt(expected + 1), _MAX_DISPUTED * imbalanced.sum()))
@@ -119,4 +119,4 @@ def _stand_out(values: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Which lie in the tails, allowing for as much further noise as the bulk of them shows."""
     squares = (values - np.median(values)) ** 2
     noise = max(np.median(squares / special.chdtri(1, 0.5) - variance), 0)
-    return squares > special.chdtri(1, _TAIL) * (variance + noise)
+    return squares > special.chdtri(1, _STANDS_OUT) * (variance + noise)

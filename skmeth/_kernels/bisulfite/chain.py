@@ -14,7 +14,7 @@ from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS, Reads
 from skmeth._kernels.numerics import compiled, distinct
 from skmeth._kernels.posterior import LEVEL, LOG_LIKELIHOOD, LOWER, STD, UPPER
 
-N_STATES = 16
+N_CHAIN_STATES = 16
 
 # Transitions are learned for each range of distances. In the last, the chain starts afresh.
 DISTANCES = np.array([0, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 16384])
@@ -140,7 +140,7 @@ def chain_posterior(
     impute: bool,
     probability: float | None,
 ) -> None:
-    """Write the posteriors (B5) of one sample's vector of sites into ``out``, sites x FIELDS.
+    """Write the posteriors (B5) of one sample's vector of sites into ``out``, sites x SUMMARY.
 
     Uncovered sites are left alone unless ``impute``. ``linkage`` widens SDs and intervals (B17).
     """
@@ -240,7 +240,7 @@ def _mix_intervals(
     out: np.ndarray,
 ) -> None:
     n_nodes = weight.shape[1]  # not the constant: a loop of known length is not vectorised
-    by_state = np.empty((N_STATES, n_nodes), np.float32)
+    by_state = np.empty((N_CHAIN_STATES, n_nodes), np.float32)
     mass = np.empty(n_nodes, np.float32)
     row = -1
     low, high = 0.0, 1.0
@@ -251,10 +251,10 @@ def _mix_intervals(
             peak = weight[row].max()
             for q in range(n_nodes):
                 at = posterior.prior_bin(low, high, q)
-                for k in range(N_STATES):
+                for k in range(N_CHAIN_STATES):
                     by_state[k, q] = densities[at, k] * weight[row, q] / peak
         mass.fill(0)
-        for k in range(N_STATES):
+        for k in range(N_CHAIN_STATES):
             share = context[i, k]
             for q in range(n_nodes):
                 mass[q] += share * by_state[k, q]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.bisulfite.chain import DISTANCES, FAR, N_STATES, Chain, expected_counts
+from skmeth._kernels.bisulfite.chain import DISTANCES, FAR, N_CHAIN_STATES, Chain, expected_counts
 from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS, Pairs, Reads, tabulate_reads
 from skmeth._kernels.posterior import BIN_LEVELS, BIN_WIDTHS
 
@@ -34,7 +34,7 @@ class _Batch(NamedTuple):
 
 def initial_chain(*, binary: bool = False) -> Chain:
     """The start and prior of (B6): evenly spaced states that persist for a few hundred bases."""
-    centres = np.linspace(0, 1, N_STATES)[:, None]
+    centres = np.linspace(0, 1, N_CHAIN_STATES)[:, None]
     levels = np.exp(-0.5 * ((np.linspace(0, 1, len(LEVEL_BUMPS)) - centres) / 0.06) ** 2) + 0.002
     if binary:
         levels = np.full(levels.shape, 1e-4)
@@ -42,7 +42,9 @@ def initial_chain(*, binary: bool = False) -> Chain:
     near = _rows(np.exp(-np.abs(centres - centres.T) / 0.05))
     stay = 0.95 / (1 + DISTANCES[:, None, None] / 300)
     stay[FAR] = 0
-    return Chain(stay * near + (1 - stay) / N_STATES, _rows(levels), _rows(np.ones(N_STATES)))
+    return Chain(
+        stay * near + (1 - stay) / N_CHAIN_STATES, _rows(levels), _rows(np.ones(N_CHAIN_STATES))
+    )
 
 
 def learn_shared(key: np.ndarray, loci: np.ndarray, pairs: Pairs) -> tuple[Chain, bool]:

@@ -30,7 +30,7 @@ _JOINT_LIBRARIES = 8
 _ROUGH_TOL = 0.3  # standard errors, which is enough to rank the starts
 
 _MIN_SIZE = 2.0
-_MAX_SIZE = 1e6
+_MAX_SHARED_SIZE = 1e6
 _DROPOUT_COST = 0.02  # nats for each cell, times log(1 - dropout)
 _MAX_LOG = 50.0  # of a mean or a logit; this only keeps a line search finite
 
@@ -74,7 +74,7 @@ def learn_typical(
     theta, _ = fit_libraries(cells, Typical(theta.mean(0), noise))
     best = posterior.climb(posterior.join(theta, noise), tol, max_iter)
     theta, noise = posterior.split(best.x)
-    if noise.size > 0.99 * _MAX_SIZE:
+    if noise.size > 0.99 * _MAX_SHARED_SIZE:
         noise = noise._replace(size=np.inf)
     typical = Typical(theta.mean(0), noise)
     separate = not posterior.prior.is_at_a_limit(typical.theta, posterior.n_cells / n_taken)
@@ -155,7 +155,7 @@ class _JointPosterior:
         by_mean = members / (1 / means + 1 / noise.size)
         information = (np.hstack([by_mean, members]) + np.diag(self.prior.precision)).ravel()
         bounds = [(-_MAX_LOG, _MAX_LOG)] * theta.size
-        bounds += [(np.log(_MIN_SIZE), np.log(_MAX_SIZE)), (1e-9, MAX_DROPOUT)]
+        bounds += [(np.log(_MIN_SIZE), np.log(_MAX_SHARED_SIZE)), (1e-9, MAX_DROPOUT)]
         by_size = (members * (means / (means + noise.size)) ** 2).sum() / 2
         by_dropout = self.n_cells / (noise.dropout + np.exp(-means[:, 0]).mean() + 0.01)
         information = np.r_[information, 1 + by_size, 1 + by_dropout]

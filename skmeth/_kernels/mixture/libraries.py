@@ -24,11 +24,11 @@ _PSEUDO_READS = 0.01
 _MIN_FOLD = 2.0  # of the last mean over the first
 _MIN_FOLD_SD = 0.02  # how sharply, in log, a smaller fold is refused
 
-_TILTS = (0, -4, -2, 2, 4)
+_STARTING_TILTS = (0, -4, -2, 2, 4)
 _BACKGROUND_TILT = -8
 BACKGROUND_MARGIN = 0.003  # nats for each cell
 
-_MAX_STEP = 1.0  # of Newton's method, in any log mean or logit
+_LONGEST_STEP = 1.0  # of Newton's method, in any log mean or logit
 _MAX_STEPS = 200
 _GAIN = 1e-8  # nats; a step that promises less is the last
 
@@ -121,7 +121,7 @@ def starting_points(cells: Cells, typical: Typical) -> np.ndarray:
     Many reads may mean a deep library or a methylated one, so the guesses differ in that.
     """
     prior = Prior(len(typical.theta) // 2)
-    guesses = np.array([_tilted(cells, typical, tilt) for tilt in _TILTS])
+    guesses = np.array([_tilted(cells, typical, tilt) for tilt in _STARTING_TILTS])
     values = [_evaluate(cells, theta, typical, prior)[0] for theta in guesses]
     return guesses[np.argmax(values, axis=0), np.arange(len(cells.reads))]
 
@@ -203,7 +203,7 @@ def _newton_step(
     # Away from a top some curvatures are negative. Their size still gives the length of a step.
     along = np.einsum("lij,li->lj", axes, slope) / np.maximum(np.abs(curvature), 1e-6)
     step = np.einsum("lij,lj->li", axes, along)
-    step /= np.maximum(np.abs(step).max(1, keepdims=True) / _MAX_STEP, 1)
+    step /= np.maximum(np.abs(step).max(1, keepdims=True) / _LONGEST_STEP, 1)
     return step, (step * slope).sum(1)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from skmeth._kernels import posterior
 from skmeth._kernels.numerics import compiled
-from skmeth._kernels.posterior import FIELDS, LOG_LIKELIHOOD, N_NODES
+from skmeth._kernels.posterior import LOG_LIKELIHOOD, N_NODES, SUMMARY
 from skmeth._kernels.tags.depths import Sites
 from skmeth._kernels.tags.lognormal import add_log_below, add_log_pmf
 
@@ -28,8 +28,8 @@ def add_site(
 def empirical_posterior(
     sites: Sites, factor: float, discordance: float, prior: np.ndarray, probability: float
 ) -> np.ndarray:
-    """Regions x FIELDS of (T12) for one library, whose levels have the density ``prior``."""
-    out = np.empty((len(sites.offsets) - 1, len(FIELDS)))
+    """Regions x SUMMARY of (T12) for one library, whose levels have the density ``prior``."""
+    out = np.empty((len(sites.offsets) - 1, len(SUMMARY)))
     level = np.empty(N_NODES)
     log_cut = np.empty(N_NODES)
     log_likelihood = np.empty(N_NODES)

@@ -51,9 +51,9 @@ def _spike(root_cut: float) -> Kind:
     return Kind(masses / masses.sum(), 0.01)
 
 
-_UNMETHYLATED = [_beta(1.5, 36, 1.0), _beta(3, 120, 0.05), _beta(2, 16, 0.05)]
+_UNMETHYLATED_MODES = [_beta(1.5, 36, 1.0), _beta(3, 120, 0.05), _beta(2, 16, 0.05)]
 _PARTLY_METHYLATED = [_beta(1, 1), _beta(2, 1), _beta(2, 2), _beta(4, 2)]
-_METHYLATED = [
+_METHYLATED_MODES = [
     *(_beta(a, 1) for a in (5, 12, 30, 100, 500)),
     *(_beta(a, b) for a, b in ((8, 2), (16, 2), (16, 3))),
 ]
@@ -61,7 +61,9 @@ _SPIKES = [_spike(root_cut) for root_cut in np.linspace(0.2, 0.85, 11)]
 _MOSTLY_FLAT = [_beta(1, 1, 4.0), _beta(2, 1), _beta(2, 2), _beta(8, 2), _beta(30, 1)]
 
 # The highest cuts are a mode of unmethylated regions, the edge of a plateau, or a thinning tail.
-MODE = Genome([*_UNMETHYLATED, *_PARTLY_METHYLATED, *_METHYLATED, *_SPIKES], 0.0, log_sd=0.03)
+MODE = Genome(
+    [*_UNMETHYLATED_MODES, *_PARTLY_METHYLATED, *_METHYLATED_MODES, *_SPIKES], 0.0, log_sd=0.03
+)
 EDGE = Genome(_MOSTLY_FLAT, -3.0, log_sd=0.05)
-TAIL = Genome(_METHYLATED, -3.0, log_sd=0.6)
+TAIL = Genome(_METHYLATED_MODES, -3.0, log_sd=0.6)
 GENOMES = (MODE, EDGE, TAIL)

@@ -58,7 +58,7 @@ def proportions(tags: Tags, factors: np.ndarray) -> np.ndarray:
 
 
 def published_summaries(tags: Tags, factors: list[SizeFactorFit], probability: float) -> np.ndarray:
-    """Samples x regions x FIELDS of (T6), widened by (T21)."""
+    """Samples x regions x SUMMARY of (T6), widened by (T21)."""
     out = posterior.empty_summaries(len(factors), len(tags.offsets) - 1)
     values = np.array([factor.value for factor in factors])
     for j in np.flatnonzero(~np.isnan(values)):
@@ -73,7 +73,7 @@ def published_summaries(tags: Tags, factors: list[SizeFactorFit], probability: f
 def empirical_summaries(
     tags: Tags, models: list[LibraryModel | None], probability: float
 ) -> np.ndarray:
-    """Samples x regions x FIELDS of (T12), widened by (T21); NaN for a sample without a model."""
+    """Samples x regions x SUMMARY of (T12), widened by (T21); NaN for a sample without a model."""
     out = posterior.empty_summaries(len(models), len(tags.offsets) - 1)
     for j, model in enumerate(models):
         if model is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from skmeth._kernels import posterior
 from skmeth._kernels.distributions import ratio
 from skmeth._kernels.numerics import compiled
-from skmeth._kernels.posterior import FIELDS, LOG_LIKELIHOOD, N_NODES
+from skmeth._kernels.posterior import LOG_LIKELIHOOD, N_NODES, SUMMARY
 from skmeth._kernels.tags.depth_prior import add_smooth_term
 
 
@@ -25,11 +25,11 @@ def hierarchical_posterior(
     table: np.ndarray,
     probability: float,
 ) -> np.ndarray:
-    """Regions x FIELDS of (T6), from one library's tags (sites); ``table`` is ``depth_table()``.
+    """Regions x SUMMARY of (T6), from one library's tags (sites); ``table`` is ``depth_table()``.
 
     The log-likelihood reported is that of the HpaII tags given the MspI tags.
     """
-    out = np.full((len(offsets) - 1, len(FIELDS)), np.nan)
+    out = np.full((len(offsets) - 1, len(SUMMARY)), np.nan)
     level = np.empty(N_NODES)
     log_rate = np.empty(N_NODES)
     log_likelihood = np.empty(N_NODES)

@@ -60,7 +60,7 @@ def estimate_size_factor(sites: Sites) -> SizeFactorFit:
 
 
 def widen(summaries: np.ndarray, log_sd: float, probability: float) -> None:
-    """Add the uncertainty of c to SDs and intervals (T21), in place in regions x FIELDS."""
+    """Add the uncertainty of c to SDs and intervals (T21), in place in regions x SUMMARY."""
     if not log_sd:
         return
     uncut = 1 - summaries[:, LEVEL]

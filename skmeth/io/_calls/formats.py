@@ -5,14 +5,14 @@ from functools import cache
 from math import inf
 from typing import NamedTuple
 
-NUMBER = r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?"
+PLAIN_NUMBER = r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?"
 
 # The letters of a format's ``row``, each of which stands for one field.
-_FIELDS = {
+_FIELD_PATTERNS = {
     ".": r"[^\t]*",
-    "i": NUMBER,
+    "i": PLAIN_NUMBER,
     "w": r"\d+",  # a whole number that is written as one
-    "f": rf"({NUMBER}%?|\.|-?nan?)",  # a level
+    "f": rf"({PLAIN_NUMBER}%?|\.|-?nan?)",  # a level
     "u": r"(0([.,]\d+)?|1([.,]0+)?|\d([.,]\d+)?e-\d+|\.|nan?)",  # a level of at most 1
     "s": r"[-+.*fr]",  # strand
     "b": "[cg]",  # the reference's base
@@ -31,7 +31,7 @@ class Format(NamedTuple):
     """Columns count from 0. Without ``methylated``, the count is recovered from the level."""
 
     name: str
-    row: str  # a pattern of the fields, in the letters of _FIELDS
+    row: str  # a pattern of the fields, in the letters of _FIELD_PATTERNS
     total: tuple[int, ...]  # these add up to the coverage
     methylated: int | None = None
     unmethylated: int | None = None  # where it is not needed, but can be checked
@@ -70,7 +70,7 @@ class Format(NamedTuple):
 
 @cache
 def _pattern(row: str) -> re.Pattern[str]:
-    fields = re.sub("[a-z.]", lambda letter: f"(?:{_FIELDS[letter[0]]}\t)", row)
+    fields = re.sub("[a-z.]", lambda letter: f"(?:{_FIELD_PATTERNS[letter[0]]}\t)", row)
     return re.compile(f"{fields}\t*", re.IGNORECASE)  # a spreadsheet may add empty columns
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from skmeth._genome.coordinates import Coordinates
 from skmeth._genome.cytosines import CG, CHG, UNSTATED, context_code
 from skmeth._genome.reference import Reference
-from skmeth.io._calls.formats import FORMATS, NAMES, NUMBER, Format
+from skmeth.io._calls.formats import FORMATS, NAMES, PLAIN_NUMBER, Format
 from skmeth.io._calls.options import Options
 from skmeth.io._tables.fields import FIELDS, plain_name
 from skmeth.io._text import TextFile, open_text
@@ -46,7 +46,7 @@ class CallFile(NamedTuple):
 
 def recognise(path: str, options: Options) -> CallFile:
     text = open_text(path).without_row_names()
-    has_header = not any(re.fullmatch(NUMBER, field) for field in text.rows[0][1:])
+    has_header = not any(re.fullmatch(PLAIN_NUMBER, field) for field in text.rows[0][1:])
     header = text.rows[0] if has_header else []
     rows = text.rows[has_header:]
     if not rows:

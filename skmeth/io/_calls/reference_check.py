@@ -17,7 +17,7 @@ from skmeth._genome.reference import SAME_REFERENCE, UNKNOWN_BASE, Reference, ch
 _MAX_OFF_CYTOSINE = 0.1
 # Of a contig's length: where a reference was cut out of a genome, the last reads run off its end.
 _OVERHANG = 2e-4
-_FEW_SITES = 3  # fewer than this may be variants, unless they are most of the file
+_STRAY_SITES = 3  # fewer than this may be variants, unless they are most of the file
 
 
 class ReferenceCheck:
@@ -56,7 +56,7 @@ class ReferenceCheck:
         lengths = self.reference.lengths
         check_holds(self.reference.name, lengths, self.last_positions, path, overhang=_OVERHANG)
         share = self.wrong_reads / max(self.reads, 1)
-        if share > _MAX_OFF_CYTOSINE and (self.wrong_sites >= _FEW_SITES or share >= 0.5):
+        if share > _MAX_OFF_CYTOSINE and (self.wrong_sites >= _STRAY_SITES or share >= 0.5):
             raise ValueError(
                 f"{self.reference.name} contradicts {path}: {share:.0%} of the calls are not at a "
                 f"cytosine of their strand, such as {self.example}. {SAME_REFERENCE}; if the file "

@@ -3,7 +3,7 @@
 import re
 
 # Each field's usual names, best first, in lower case and without punctuation.
-_NAMES = {
+_SPELLINGS = {
     "sample": "sample sampleid samplename library",
     "person": "person individual subject patient donor participant personid individualid "
     "subjectid patientid donorid participantid indiv iid",
@@ -29,7 +29,7 @@ _NAMES = {
     "mspi": "mspi msp1 mspicount mspitags",
     "size_factor": "sizefactor",
 }
-FIELDS = {field: tuple(names.split()) for field, names in _NAMES.items()}
+FIELDS = {field: tuple(names.split()) for field, names in _SPELLINGS.items()}
 AFTER_A_SAMPLE = {"ref_count": ("ref",), "alt_count": ("alt",)}  # as in liver.ref
 
 ROW_NAMES = "rowname"  # what a column without a heading is called

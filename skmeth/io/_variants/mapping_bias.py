@@ -19,10 +19,10 @@ from skmeth.io._fasta import contigs, read_reference
 from skmeth.io._files import PathLike, existing, write_text
 from skmeth.io._variants.genotypes import Genotypes, read_genotypes, require_snp_columns
 
-_COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
-_BASES = np.array([b"A", b"C", b"G", b"T"])
+_READ_COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
+_MASKING_BASES = np.array([b"A", b"C", b"G", b"T"])
 _LINE = 60
-_NAME = re.compile(r"^(.+):(\d+):(ref|alt):")  # of a simulated read
+_READ_NAME = re.compile(r"^(.+):(\d+):(ref|alt):")  # of a simulated read
 _NOT_PRIMARY = 0x904  # unmapped, secondary or supplementary
 
 
@@ -60,8 +60,10 @@ def write_masked_reference(fasta: PathLike, variants: Genotypes, path: PathLike)
 
 
 def _masked_contigs(fasta: PathLike, var: pd.DataFrame) -> Iterator[bytes]:
-    free = (_BASES[:, None] != letters(var[keys.REF])) & (_BASES[:, None] != letters(var[keys.ALT]))
-    third = _BASES[free.argmax(axis=0)]
+    free = (_MASKING_BASES[:, None] != letters(var[keys.REF])) & (
+        _MASKING_BASES[:, None] != letters(var[keys.ALT])
+    )
+    third = _MASKING_BASES[free.argmax(axis=0)]
     places = site_places(var)
     rows = {plain_contig(contig): found for contig, found in places.by_contig().items()}
     for name, sequence in contigs(fasta):
@@ -116,7 +118,7 @@ def _allele_reads(var: pd.DataFrame, windows: np.ndarray, length: int) -> Iterat
             window[length - 1] = base
             for start in range(length):
                 read = window[start : start + length].tobytes()
-                for strand, text in (("+", read), ("-", read.translate(_COMPLEMENT)[::-1])):
+                for strand, text in (("+", read), ("-", read.translate(_READ_COMPLEMENT)[::-1])):
                     name = f"{chrom}:{pos}:{allele}:{start}:{strand}".encode()
                     records.append(b"@%b\n%b\n+\n%b\n" % (name, text, quality))
         yield b"".join(records)
@@ -184,7 +186,7 @@ def _mapped_back(var: pd.DataFrame, path: str, fasta: str | None, min_mapq: int)
     any_of_ours = False
     with alignments(path, fasta) as reads:
         for read in reads.fetch(until_eof=True):
-            name = _NAME.match(read.query_name or "")
+            name = _READ_NAME.match(read.query_name or "")
             if name is None:
                 continue
             contig, pos = plain_contig(name[1]), int(name[2])
