@@ -11,7 +11,7 @@ T = TypeVar("T")
 _STYLE: dict[str, Any] = {"delay": 3, "leave": False, "disable": None}
 
 
-def with_progress(results: Iterable[T], total: int, unit: str) -> Iterable[T]:
+def with_progress(results: Iterable[T], total: int | None, unit: str) -> Iterable[T]:
     return tqdm(results, total=total, unit=unit, **_STYLE)
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -42,12 +42,17 @@ def in_threads(
 ) -> Iterator[T]:
     """Yield ``func(item)`` in order, with a progress bar once that takes a while."""
     n_threads = min(effective_n_jobs(n_jobs), len(items))
-    results = _ahead(func, items, n_threads) if n_threads > 1 else map(func, items)
+    results = as_they_come(func, items, n_threads)
     with serial_blas():
         yield from with_progress(results, len(items), unit)
 
 
-def _ahead(func: Callable[[Item], T], items: Sequence[Item], n_threads: int) -> Iterator[T]:
+def as_they_come(func: Callable[[Item], T], items: Iterable[Item], n_threads: int) -> Iterator[T]:
+    """Yield ``func(item)`` in order, for items of which few can be held at once."""
+    return _ahead(func, items, n_threads) if n_threads > 1 else map(func, items)
+
+
+def _ahead(func: Callable[[Item], T], items: Iterable[Item], n_threads: int) -> Iterator[T]:
     """Keep only a few calls in hand, so that results cannot pile up and Ctrl-C is prompt."""
     with ThreadPoolExecutor(n_threads) as pool:
         running: deque[Future[T]] = deque()

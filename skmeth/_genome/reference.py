@@ -18,7 +18,7 @@ SAME_REFERENCE = "Give as fasta= the whole reference that was aligned to, in the
 class Reference:
     """Looks up the bases around places. It holds the genome in memory, a byte for each base."""
 
-    def __init__(self, name: str, sequences: Iterable[tuple[str, bytes]]) -> None:
+    def __init__(self, name: str, sequences: Iterable[tuple[str, bytes | memoryview]]) -> None:
         self.name = name
         self.bases = {plain_contig(contig): np.frombuffer(text, "S1") for contig, text in sequences}
 

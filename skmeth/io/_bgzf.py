@@ -1,20 +1,27 @@
 """BGZF: gzip in small blocks, which tabix and faidx can index (SAM specification, section 4.1)."""
 
 import os
+import re
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
+
+from skmeth._extras import require
+
 _HEADER = b"\x1f\x8b\x08\x04\x00\x00\x00\x00\x00\xff\x06\x00BC\x02\x00"
 END_BLOCK = _HEADER + b"\x1b\x00\x03\x00" + bytes(8)
 _BLOCK_BYTES = 0xFF00  # htslib's choice, at which a block that does not compress still fits
+_MAX_BLOCK_BYTES = 2**16
+# Writers differ in the six bytes for the time and the system. The block's size, less 1, follows.
+_BLOCK_START = re.compile(re.escape(_HEADER[:4]) + b".{6}" + re.escape(_HEADER[10:]), re.DOTALL)
 
 
 def is_bgzf(path: str) -> bool:
     with Path(path).open("rb") as file:
-        opening = file.read(len(_HEADER))
-    return opening[:4] == _HEADER[:4] and opening[12:] == _HEADER[12:]
+        return bool(_BLOCK_START.match(file.read(len(_HEADER))))
 
 
 def is_gzip(path: str) -> bool:
@@ -35,6 +42,36 @@ def check_whole_bgzf(path: str) -> None:
                 f"{path} is truncated: it lacks the block that ends every bgzip file. Copy it "
                 "again, or rerun the step that wrote it."
             )
+
+
+def first_block(data: bytes) -> int:
+    """Where a block starts, in bytes from the middle of a file; or their length."""
+    found = _BLOCK_START.search(data)
+    return found.start() if found else len(data)
+
+
+def whole_blocks(data: bytes) -> tuple[list[memoryview], bytes]:
+    """The blocks with which the bytes begin, and what is left of the next."""
+    blocks, view, at = [], memoryview(data), 0
+    while at + len(_HEADER) + 2 <= len(data):
+        if not _BLOCK_START.match(data, at):
+            raise ValueError("a block does not start where the last one ends")
+        end = at + 1 + struct.unpack_from("<H", data, at + len(_HEADER))[0]
+        if end > len(data):
+            break
+        blocks.append(view[at:end])
+        at = end
+    return blocks, data[at:]
+
+
+def inflate(blocks: Iterable[memoryview]) -> np.ndarray:
+    """The blocks' bytes, end to end. libdeflate checks each one's size and checksum."""
+    deflate = require("deflate")
+    try:
+        parts = [deflate.gzip_decompress(block, _MAX_BLOCK_BYTES) for block in blocks]
+    except deflate.DeflateError as error:
+        raise ValueError("a block fails its checksum") from error
+    return np.frombuffer(bytearray().join(parts), np.uint8)
 
 
 def bgzf_blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:

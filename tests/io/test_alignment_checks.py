@@ -58,19 +58,6 @@ def test_a_contig_over_512_mb(save, tmp_path):
     assert count(tmp_path / "x.bam", 7, 800_000_001) == [0, 1]
 
 
-def test_a_full_disk_is_not_blamed_on_the_bam(write_bam, monkeypatch):
-    bam = write_bam("x.bam", reads_at(5))
-
-    def no_room(*_, **__):
-        raise pysam.SamtoolsError(
-            "samtools view: writing to reads.bam failed: No space left on device"
-        )
-
-    monkeypatch.setattr(pysam, "view", no_room)
-    with pytest.raises(OSError, match="disk is full"):
-        count(bam, 5)
-
-
 @pytest.fixture
 def write_cram(save, tmp_path, monkeypatch):
     (tmp_path / "nowhere").mkdir()

@@ -2,28 +2,29 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from skmeth._blocks.progress import with_progress
 from skmeth._genome.contigs import plain_contig
-from skmeth._genome.coordinates import Coordinates
+from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
 from skmeth._genome.reference import letters
 from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
 from skmeth._layout.sites import site_places
 from skmeth._parameters import check_whole
-from skmeth.io._alignments.headers import (
-    Header,
-    check_one_build,
-    in_processes,
-    left_out_table,
-    read_headers,
-)
+from skmeth.io._alignments import verdicts
+from skmeth.io._alignments.axis import OFF_AXIS, Axis, Spans
+from skmeth.io._alignments.fragments import Filters
+from skmeth.io._alignments.headers import Header, check_one_build, left_out_table, read_headers
+from skmeth.io._alignments.hits import Places, fragment_bases
 from skmeth.io._alignments.opening import check_index
-from skmeth.io._alignments.pileup import ALLELE_REASONS, Filters, Snps, pile_up
+from skmeth.io._alignments.records import BASE_CODES, SAME
+from skmeth.io._alignments.walk import Batch, walk
 from skmeth.io._assemble import Sites, assemble, check_sites_agree, match_sites, site_table
 from skmeth.io._fasta import read_reference
 from skmeth.io._files import PathLike, Paths, existing
@@ -40,13 +41,30 @@ from skmeth.io._variants.genotypes import (
 from skmeth.io._variants.people import match_people
 from skmeth.io._variants.vcf import is_vcf
 
-_SNPS_PER_JOB = 20_000
+_REASONS = (*verdicts.READ_REASONS, "no_base", "same_fragment", "low_baseq", "other_allele")
 
 
-class _Job(NamedTuple):
-    sample: int
+class _Snps(NamedTuple):
+    """The SNPs that are on the axis, in its order."""
+
+    places: Places
     columns: np.ndarray
-    snps: dict[str, Snps]  # the same, by contig
+    ref: np.ndarray
+    alt: np.ndarray
+
+    @classmethod
+    def of(cls, var: pd.DataFrame, at: np.ndarray) -> "_Snps":
+        columns = np.argsort(at, kind="stable")[np.count_nonzero(at == OFF_AXIS) :]
+        ref, alt = (BASE_CODES[letters(var[key]).view(np.uint8)] for key in (keys.REF, keys.ALT))
+        return cls(Places.of(at[columns]), columns, ref[columns], alt[columns])
+
+
+class _Pile(NamedTuple):
+    """The column of each fragment on each allele, and why each other read did not count."""
+
+    on_ref: np.ndarray
+    on_alt: np.ndarray
+    left_out: Counter[str]
 
 
 def count_alleles(
@@ -93,7 +111,7 @@ def count_alleles(
     check_genotypes, sites, obs
         As for :func:`read_allele_counts`.
     n_jobs : int, default=-1
-        Processes; -1 uses all cores.
+        Threads; -1 uses all cores.
 
     Returns
     -------
@@ -130,25 +148,29 @@ def count_alleles(
     for header in headers:
         check_index(header.path, fasta)
 
-    filters = Filters(min_mapq, min_baseq, keep_duplicates, proper_pairs)
-    jobs = [job for j, header in enumerate(headers) for job in _jobs(j, header, var)]
-    arguments = [(headers[job.sample].path, fasta, job.snps, filters) for job in jobs]
+    places = site_places(var)
+    counted = np.array([_counted_columns(header, places) for header in headers])
+    genotype = np.where(counted, known.layers[keys.GENOTYPE][person], keys.MISSING).astype(np.int8)
+
+    axis = Axis(headers)
+    snps = _Snps.of(var, axis.locate(places))
+    within = Spans.joining(snps.places.at, snps.places.at + 1)
+    tally = partial(_tally, snps=snps, min_baseq=min_baseq)
+    filters = Filters(min_mapq, keep_duplicates, proper_pairs)
     ref, alt = np.zeros((2, len(headers), len(var)), np.int32)
-    genotype = np.full(ref.shape, keys.MISSING, np.int8)
     tallies = [Counter[str]() for _ in headers]
-    for job, pile in zip(jobs, in_processes(pile_up, arguments, n_jobs), strict=True):
-        cells = job.sample, job.columns
-        ref[cells] = pile.ref
-        alt[cells] = pile.alt
-        genotype[cells] = known.layers[keys.GENOTYPE][person[job.sample], job.columns]
-        tallies[job.sample].update(pile.left_out)
+    for j, header in enumerate(with_progress(headers, len(headers), "file")):
+        for pile in walk(header, axis, tally, filters, within=within, n_jobs=n_jobs):
+            np.add.at(ref[j], pile.on_ref, np.int32(1))
+            np.add.at(alt[j], pile.on_alt, np.int32(1))
+            tallies[j].update({reason: pile.left_out[reason] for reason in _REASONS})
     if not (ref.any() or alt.any()):
         raise ValueError(
             f"No read in {headers[0].path} or the others counts for a SNP; left out: "
             f"{dict(sum(tallies, Counter()))}. Check the genome build and the read filters."
         )
 
-    samples = left_out_table(tallies, ALLELE_REASONS, keys.LEFT_OUT_PREFIX).set_axis(sheet.index)
+    samples = left_out_table(tallies, _REASONS, keys.LEFT_OUT_PREFIX).set_axis(sheet.index)
     if any(known.obs_names):
         samples.insert(0, keys.PERSON, pd.Series(known.obs_names[person], sheet.index, "category"))
     samples = overlaid(samples, sheet)
@@ -203,36 +225,33 @@ def _all_heterozygous(variants: Genotypes) -> AnnData:
     return new_anndata(None, pd.DataFrame(index=[UNNAMED]), var.copy(), layers=layers, uns=uns)
 
 
-def _jobs(sample: int, header: Header, var: pd.DataFrame) -> list[_Job]:
-    """Batches of the SNPs on a file's contigs."""
-    places = site_places(var)
-    pos = places.pos
-    by_contig = {
-        contig: rows[np.argsort(pos[rows], kind="stable")]
-        for contig, rows in places.by_contig().items()
-        if plain_contig(contig) in header.contigs
-    }
-    if not by_contig:
+def _counted_columns(header: Header, places: Coordinates) -> np.ndarray:
+    """Whether each SNP is on a contig of the file."""
+    last_positions = places.last_positions()
+    if not any(plain_contig(contig) in header.contigs for contig in last_positions):
         raise ValueError(
             f"{header.path} has none of the SNPs' contigs: {list(header.contigs.values())[:3]} "
             f"against {list(places.contigs[:3])}. Use the same genome build for both."
         )
-    for contig, rows in by_contig.items():
-        length = header.lengths[plain_contig(contig)]
-        if pos[rows[-1]] > length:
+    for contig, last in last_positions.items():
+        length = header.lengths.get(plain_contig(contig), last)
+        if last > length:
             raise ValueError(
-                f"SNP {places.name(rows[-1])} lies beyond the {length} bases of its "
+                f"SNP {contig}:{last} lies beyond the {length} bases of its "
                 f"contig in {header.path}. Use the same genome build for both."
             )
-    columns = np.concatenate(list(by_contig.values()))
-    ref, alt = np.asarray(var[keys.REF]), np.asarray(var[keys.ALT])
-    jobs = []
-    for start in range(0, len(columns), _SNPS_PER_JOB):
-        batch = columns[start : start + _SNPS_PER_JOB]
-        snps = {}
-        for contig, rows in Coordinates(places.contigs, places.loci[batch]).by_contig().items():
-            here = batch[rows]
-            sites = Snps((pos[here] - 1).tolist(), "".join(ref[here]), "".join(alt[here]))
-            snps[header.contigs[plain_contig(contig)]] = sites
-        jobs.append(_Job(sample, batch, snps))
-    return jobs
+    known = np.array([plain_contig(contig) in header.contigs for contig in places.contigs])
+    return known[places.loci // CONTIG_SPAN]
+
+
+def _tally(batch: Batch, snps: _Snps, min_baseq: int) -> _Pile:
+    hits = fragment_bases(batch, snps.places)
+    kept = hits[hits["verdict"] == verdicts.KEPT]
+    good = kept[kept["quality"] >= np.int64(min_baseq)]
+    place, base = good["place"], good["base"]
+    on_ref = place[(base == snps.ref[place]) | (base == SAME)]
+    on_alt = place[(base == snps.alt[place])]
+    left_out = Counter(verdicts.by_name(verdicts.count_verdicts(hits["verdict"])))
+    left_out["low_baseq"] = len(kept) - len(good)
+    left_out["other_allele"] = len(good) - len(on_ref) - len(on_alt)
+    return _Pile(snps.columns[on_ref], snps.columns[on_alt], left_out)

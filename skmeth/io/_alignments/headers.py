@@ -1,19 +1,16 @@
 """What the counters of alignment files share."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
-from joblib import Parallel, delayed, effective_n_jobs
 
-from skmeth._blocks.progress import with_progress
 from skmeth._genome.contigs import plain_contig
 from skmeth._genome.reference import SAME_REFERENCE
 from skmeth.io._alignments.opening import alignments
+from skmeth.io._bgzf import is_bgzf
 from skmeth.io._files import Paths, named_paths
-
-T = TypeVar("T")
 
 
 class Header(NamedTuple):
@@ -21,6 +18,12 @@ class Header(NamedTuple):
     names: list[str]  # what the sample may be called: its file's name, and its read groups' sample
     contigs: dict[str, str]  # as spelled here, by plain name
     lengths: dict[str, int]  # by plain name
+    references: list[tuple[str, int]]  # each contig's name and length, in the file's order
+    fasta: str | None
+    size: int  # in bytes
+    is_bam: bool  # in BGZF blocks, as nearly all are
+    is_cram: bool
+    has_index: bool
 
     def check_reference(self, fasta: str, lengths: Mapping[str, int]) -> None:
         """Refuse a reference with a longer contig. A shorter one may be a cut-out of the right."""
@@ -54,23 +57,26 @@ def _read_header(name: str, path: str, fasta: str | None) -> Header:
         samples = {group["SM"] for group in reads.header.to_dict().get("RG", ()) if "SM" in group}
         contigs = {plain_contig(contig): contig for contig in reads.references}
         lengths = dict(zip(map(plain_contig, reads.references), reads.lengths, strict=True))
+        references = list(zip(reads.references, reads.lengths, strict=True))
+        kind = reads.is_bam and is_bgzf(path), reads.is_cram, reads.has_index()
+    if not references:
+        raise ValueError(f"{path} names no contig, so its reads are not aligned. Align them first.")
+    if len(contigs) < len(references):
+        twice = next(name for name, _ in references if contigs[plain_contig(name)] != name)
+        raise ValueError(
+            f"{path} has both '{twice}' and '{contigs[plain_contig(twice)]}', which are taken for "
+            "one contig. Rename one, here and in the reference."
+        )
     if len(samples) > 1:
         raise ValueError(
             f"{path} holds several samples, {sorted(samples)[:5]}. Split it with samtools split, "
             "or give its read groups one SM."
         )
-    return Header(path, [name, *samples], contigs, lengths)
-
-
-def in_processes(
-    func: Callable[..., T], jobs: Sequence[tuple[object, ...]], n_jobs: int | None
-) -> Iterator[T]:
-    """pysam holds the GIL, so threads would not help."""
-    parallel = Parallel(min(effective_n_jobs(n_jobs), len(jobs)), return_as="generator")
-    yield from with_progress(parallel(delayed(func)(*job) for job in jobs), len(jobs), "job")
+    size = Path(path).stat().st_size
+    return Header(path, [name, *samples], contigs, lengths, references, fasta, size, *kind)
 
 
 def left_out_table(
-    tallies: Sequence[Counter[str]], reasons: Sequence[str], prefix: str
+    tallies: Sequence[Mapping[str, int]], reasons: Sequence[str], prefix: str
 ) -> pd.DataFrame:
     return pd.DataFrame({prefix + reason: [each[reason] for each in tallies] for reason in reasons})

@@ -26,7 +26,7 @@ def alignments(path: str, fasta: str | None) -> Iterator["AlignmentFile"]:
         is_cram = file.read(4) == b"CRAM"
     if is_cram:
         _check_cram_contigs(path, fasta)
-    with _blaming(path, is_cram=is_cram), _open(path, fasta) as reads:
+    with blaming(path, is_cram=is_cram), _open(path, fasta) as reads:
         yield reads
 
 
@@ -35,10 +35,11 @@ def _open(path: str, fasta: str | None) -> "AlignmentFile":
 
 
 @contextmanager
-def _blaming(path: str, *, is_cram: bool) -> Iterator[None]:
+def blaming(path: str, *, is_cram: bool) -> Iterator[None]:
+    """Name the file in an error that comes of reading it."""
     try:
         yield
-    except (OSError, ValueError, require("pysam").SamtoolsError) as error:
+    except (OSError, ValueError, EOFError) as error:
         fix = "Give a BAM or CRAM of aligned reads; if it is one, it is damaged: copy it again"
         if is_cram:
             fix = "Give the very FASTA that it was made with; if this is it, copy the CRAM again"
@@ -58,7 +59,7 @@ def _check_cram_contigs(path: str, fasta: str | None) -> None:
             f"{fasta} cannot be indexed ({error}), which a CRAM needs. Give a FASTA that is plain "
             "or bgzipped, and run samtools faidx on it in a folder that you can write to."
         ) from error
-    with _blaming(path, is_cram=True), _open(path, fasta) as reads:
+    with blaming(path, is_cram=True), _open(path, fasta) as reads:
         contigs = list(zip(reads.references, reads.lengths, strict=True))
     if slices := _cram_slices(path):  # contigs without reads, such as decoys, are never looked up
         _check_cram_index(path, slices)

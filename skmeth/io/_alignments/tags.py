@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from skmeth._blocks.progress import with_progress
 from skmeth._genome.contigs import plain_contig
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates, find_loci
 from skmeth._genome.cytosines import COMPLEMENT
@@ -15,14 +17,19 @@ from skmeth._genome.reference import check_holds
 from skmeth._layout import keys
 from skmeth._layout.sites import site_frame
 from skmeth._parameters import check_whole
-from skmeth.io._alignments.headers import (
-    Header,
-    check_one_build,
-    in_processes,
-    left_out_table,
-    read_headers,
+from skmeth.io._alignments.axis import Axis, Extent
+from skmeth.io._alignments.fragments import Filters
+from skmeth.io._alignments.headers import Header, check_one_build, left_out_table, read_headers
+from skmeth.io._alignments.records import IS_SUPPLEMENTARY, REVERSE, five_prime_ends
+from skmeth.io._alignments.verdicts import (
+    KEPT,
+    READ_REASONS,
+    SUPPLEMENTARY,
+    UNMAPPED,
+    by_name,
+    count_verdicts,
 )
-from skmeth.io._alignments.pileup import TAG_REASONS, Ends, Filters, five_prime_ends
+from skmeth.io._alignments.walk import Batch, walk
 from skmeth.io._assemble import Sites, assemble
 from skmeth.io._fasta import contigs
 from skmeth.io._files import PathLike, Paths, existing
@@ -36,6 +43,8 @@ _ENZYME = re.compile(r"(^|[._\- ])(hpaii|hpa2|mspi|msp1)(?=$|[._\- ])", re.IGNOR
 # each fragment was sheared or cut by another enzyme.
 _MIN_ON_SITE = 0.02
 
+_REASONS = (*READ_REASONS, "supplementary", "off_site", "weaker_strand")
+
 
 class _Digest(NamedTuple):
     """A reference's cut sites."""
@@ -45,6 +54,15 @@ class _Digest(NamedTuple):
     cuts: Coordinates  # where forward tags start, 0-based
     overhang: int  # how far beyond that reverse tags end
     lengths: dict[str, int]  # of the contigs, by plain name
+
+
+class _Ends(NamedTuple):
+    """The tags of a batch."""
+
+    site: np.ndarray
+    reverse: np.ndarray
+    reads: np.ndarray
+    left_out: dict[str, int]
 
 
 class _Library(NamedTuple):
@@ -83,7 +101,7 @@ def count_tags(
     sites, obs
         As for :func:`read_allele_counts`.
     n_jobs : int, default=-1
-        Processes; -1 uses all cores.
+        Threads; -1 uses all cores.
 
     Returns
     -------
@@ -115,9 +133,9 @@ def count_tags(
     for header in headers:
         header.check_reference(fasta, digest.lengths)
 
-    jobs = [(header.path, fasta, Filters(min_mapq)) for header in headers]
-    ends = zip(headers, in_processes(five_prime_ends, jobs, n_jobs), strict=True)
-    libraries = [_tags(header.path, found, digest) for header, found in ends]
+    axis = Axis(headers)
+    files = with_progress(headers, len(headers), "file")
+    libraries = [_tags(header, axis, digest, min_mapq, n_jobs) for header in files]
     counts = pd.concat([each.tags for each in libraries], axis=1).sort_index()
     if counts.empty:
         raise ValueError(f"No read is left in {digests[0].path} or the others. Lower min_mapq.")
@@ -126,12 +144,12 @@ def count_tags(
 
     n = len(digests)
     tallies = [each.left_out for each in libraries]
-    samples = left_out_table(tallies[:n], TAG_REASONS, keys.LEFT_OUT_PREFIX)
+    samples = left_out_table(tallies[:n], _REASONS, keys.LEFT_OUT_PREFIX)
     layers = {}
     if controls:
         of_controls = [tallies[n + i] for i in partner]
         prefix = f"{keys.MSPI}_{keys.LEFT_OUT_PREFIX}"
-        samples = samples.join(left_out_table(of_controls, TAG_REASONS, prefix))
+        samples = samples.join(left_out_table(of_controls, _REASONS, prefix))
         if shared:
             var[keys.MSPI] = matrix[n]
         else:
@@ -176,28 +194,47 @@ def _cut(fasta: str, motif: str) -> _Digest:
     return _Digest(fasta, motif, cuts, len(letters) - 2 * start, lengths)
 
 
-def _tags(path: str, ends: Ends, digest: _Digest) -> _Library:
+def _tags(
+    header: Header, axis: Axis, digest: _Digest, min_mapq: int, n_jobs: int | None
+) -> _Library:
     """The larger strand's tags at each cut site. All other reads are left out."""
-    last_ends = {name: max(end for _, end, _ in found) for name, found in ends.by_contig.items()}
-    check_holds(digest.fasta, digest.lengths, last_ends, path)
-    rows = [(name, *end, n) for name, found in ends.by_contig.items() for end, n in found.items()]
-    table = pd.DataFrame(rows, columns=["contig", "reverse", "end", "clipped", "n"])
-    reverse, end, clipped, n = table.iloc[:, 1:].to_numpy(np.int64).T
-    cuts = digest.cuts
-    loci = cuts.locate(table["contig"], end - digest.overhang * reverse)
-    site = np.full(len(loci), -1)
-    # A clipped start is an error in the first bases, or a barcode; the aligned start has priority.
-    for candidate in (loci + np.where(reverse, clipped, -clipped), loci):
-        at, found = find_loci(cuts.loci, candidate)
-        site = np.where(found, at, site)
-    hit = site >= 0
-    if n[hit].sum() < _MIN_ON_SITE * n.sum():
+    at = axis.locate(Coordinates(digest.cuts.contigs, digest.cuts.loci + 1))
+    order = np.argsort(at, kind="stable")
+    tally = partial(_tally, cuts=at[order], overhang=digest.overhang)
+    by_strand = np.zeros((len(at), 2), np.int64)
+    left_out: Counter[str] = Counter()
+    extent = Extent(axis, header)
+    for ends in walk(header, axis, tally, Filters(min_mapq), join_mates=False, n_jobs=n_jobs):
+        np.add.at(by_strand.ravel(), 2 * order[ends.site] + ends.reverse, 1)
+        left_out.update(ends.left_out)
+        extent.add(ends.reads)
+    check_holds(digest.fasta, digest.lengths, extent.last_positions(), header.path)
+    on_site = int(by_strand.sum())
+    n_reads = on_site + left_out["off_site"]
+    if on_site < _MIN_ON_SITE * n_reads:
         raise ValueError(
-            f"{'Hardly any' if hit.any() else 'No'} read in {path} starts at a {digest.motif} site "
-            f"of {digest.fasta} ({n[hit].sum()} of {n.sum()}). Check the motif, that barcodes were "
+            f"{'Hardly any' if on_site else 'No'} read in {header.path} starts at a {digest.motif} "
+            f"site of {digest.fasta} ({on_site} of {n_reads}). Check the motif, that barcodes were "
             "trimmed, and that this is the reference and genome build that it was aligned to."
         )
-    by_strand = pd.Series(n[hit]).groupby([site[hit], reverse[hit]]).sum()
-    tags = by_strand.groupby(level=0).max()
-    left_out = Counter(off_site=int(n[~hit].sum()), weaker_strand=int(n[hit].sum() - tags.sum()))
-    return _Library(tags, ends.left_out + left_out)
+    tags = np.maximum(*by_strand.T)
+    left_out["weaker_strand"] = on_site - int(tags.sum())
+    return _Library(pd.Series(tags[tags > 0], np.flatnonzero(tags)), left_out)
+
+
+def _tally(batch: Batch, cuts: np.ndarray, overhang: int) -> _Ends:
+    verdict = batch.reads["verdict"]
+    verdict[(verdict == KEPT) & (batch.reads["n_operations"] == 0)] = UNMAPPED
+    verdict[(verdict == KEPT) & (batch.reads["flag"] & IS_SUPPLEMENTARY > 0)] = SUPPLEMENTARY
+    reads = batch.reads.compress(verdict == KEPT)
+    reverse = reads["flag"] & REVERSE > 0
+    aligned, unclipped = five_prime_ends(reads)
+    site = np.full(len(reads), -1)
+    # A clipped start is an error in the first bases, or a barcode; the aligned start has priority.
+    for end in (unclipped, aligned):
+        cut = end - overhang * reverse
+        at, found = find_loci(cuts, cut)
+        site = np.where(found & (cut >= 0), at, site)
+    hit = site >= 0
+    left_out = by_name(count_verdicts(verdict)) | {"off_site": int((~hit).sum())}
+    return _Ends(site[hit], reverse[hit], reads, left_out)

@@ -1,6 +1,7 @@
 """One file of methylation calls, as the sites that were asked for."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,7 @@ class Calls(NamedTuple):
     approximate: bool
     modifications: list[str]  # the codes that were read; none if the format has no codes
     styles: Counter[str]  # rows, also outside the regions, by the way their contig is named
+    notes: Mapping[str, object]  # more for obs
 
 
 def read_calls(path: str, options: Options) -> Calls:
@@ -74,6 +76,7 @@ def read_calls(path: str, options: Options) -> Calls:
         approximate=bool(rows.total.max(initial=0) > file.form.exact_up_to),
         modifications=[code for code in parser.codes if code in parser.codes_seen],
         styles=parser.styles,
+        notes={},
     )
 
 

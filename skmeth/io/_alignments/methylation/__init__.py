@@ -1,0 +1,1 @@
+"""From bisulfite reads, or the MM and ML tags of long reads, to calls of methylation."""

@@ -1,0 +1,148 @@
+"""Calls from reads in which unmethylated cytosines were converted: bisulfite and EM-seq."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from skmeth._genome.cytosines import PLUS, UNSTATED
+from skmeth._kernels.numerics import compiled
+from skmeth.io._alignments import verdicts
+from skmeth.io._alignments.fragments import Filters
+from skmeth.io._alignments.hits import find_hits, reconcile
+from skmeth.io._alignments.methylation.genome import Targets
+from skmeth.io._alignments.methylation.snps import breaks_cpg
+from skmeth.io._alignments.records import (
+    HARD_CLIP,
+    IS_SUPPLEMENTARY,
+    REVERSE,
+    SAME,
+    SECOND,
+    A,
+    C,
+    G,
+    T,
+    uint32,
+)
+from skmeth.io._alignments.verdicts import KEPT
+from skmeth.io._alignments.walk import Batch
+
+# RRBS cuts C^CGG (MspI), and at times T^CGA (TaqI). End repair fills in the CG with unmethylated
+# bases, after which a read may have the A of its adapter.
+CUT_SITES = (b"CCGG", b"TCGA")
+_CUT_WORDS = tuple(int.from_bytes(site, "little") for site in CUT_SITES)
+_FILLED_IN = 3
+_WITNESS_QUALITY = 20  # a base that is to show a SNP must be wrong less than once in 100
+
+
+@dataclass(frozen=True)
+class BisulfiteCaller:
+    filters: Filters
+    min_baseq: int
+    trim: np.ndarray  # mates x (5', 3')
+    first_mate: bool  # where mates overlap, read 2 is left out; else the better base counts
+    mask_snps: bool
+    cut_genome: np.ndarray  # the letters along the axis if the library is a digest, else none
+    is_bisulfite: ClassVar[bool] = True
+
+    def calls(self, batch: Batch, targets: Targets) -> np.ndarray:
+        """Rows of ``HIT``, each with its last verdict. Reads that cannot be used get theirs."""
+        reads = batch.reads
+        verdict = reads["verdict"]
+        verdict[(verdict == KEPT) & (reads["flag"] & IS_SUPPLEMENTARY > 0)] = verdicts.SUPPLEMENTARY
+        verdict[(verdict == KEPT) & (reads["strand"] == UNSTATED)] = verdicts.NO_TAGS
+        hits = find_hits(batch, targets.places)
+        at, strand, context = targets.places.at, targets.strand, targets.context
+        if self.first_mate:
+            _drop_second_mates(reads, hits, at)
+        if len(self.cut_genome):
+            _drop_filled_in(reads, hits, at, strand, self.cut_genome)
+        _screen(batch.data, reads, hits, strand, context, self.trim, bool(self.mask_snps))
+        reconcile(reads, hits)
+        _call(reads, hits, strand, int(self.min_baseq))
+        return hits
+
+
+@compiled
+def from_ends(read: np.record, offset: int) -> tuple[int, int]:
+    """How many bases were sequenced before one, and after it."""
+    left, right = offset, read.length - 1 - offset
+    if read.first_operation & 15 == HARD_CLIP:
+        left += read.first_operation >> 4
+    if read.last_operation & 15 == HARD_CLIP:
+        right += read.last_operation >> 4
+    return (right, left) if read.flag & REVERSE else (left, right)
+
+
+@compiled
+def _screen(
+    data: np.ndarray,
+    reads: np.ndarray,
+    hits: np.ndarray,
+    strand: np.ndarray,
+    context: np.ndarray,
+    trim: np.ndarray,
+    mask_snps: bool,
+) -> None:
+    """Leave out the calls that a read cannot make, so that its mate's count in their place."""
+    for hit in hits:
+        read = reads[hit.read]
+        if hit.verdict != KEPT or read.strand != strand[hit.place]:
+            continue
+        before, after = from_ends(read, hit.offset)
+        mate = 1 if read.flag & SECOND else 0
+        if before < trim[mate, 0] or after < trim[mate, 1]:
+            hit.verdict = verdicts.READ_END
+        elif mask_snps and breaks_cpg(data, read, hit.offset, read.strand, context[hit.place]):
+            hit.verdict = verdicts.SNP
+
+
+@compiled
+def _call(reads: np.ndarray, hits: np.ndarray, strand: np.ndarray, min_baseq: int) -> None:
+    for hit in hits:
+        on_plus = strand[hit.place] == PLUS
+        is_cytosine = hit.base == (C if on_plus else G) or hit.base == SAME
+        is_thymine = hit.base == (T if on_plus else A)
+        # A read of no known strand is left out once for each CpG, as any other is.
+        if max(reads[hit.read].strand, PLUS) != strand[hit.place]:
+            is_witness = hit.verdict == KEPT and hit.quality >= _WITNESS_QUALITY
+            if is_witness and (is_cytosine or is_thymine):
+                hit.verdict = verdicts.INTACT if is_cytosine else verdicts.MUTATED
+            else:
+                hit.verdict = verdicts.OTHER_STRAND
+        elif hit.verdict != KEPT:
+            continue
+        elif hit.quality < min_baseq:
+            hit.verdict = verdicts.LOW_BASEQ
+        elif is_cytosine or is_thymine:
+            hit.verdict = verdicts.METHYLATED if is_cytosine else verdicts.UNMETHYLATED
+        else:
+            hit.verdict = verdicts.OTHER_BASE
+
+
+@compiled
+def _drop_filled_in(
+    reads: np.ndarray, hits: np.ndarray, at: np.ndarray, strand: np.ndarray, genome: np.ndarray
+) -> None:
+    """Leave out the cytosine of a cut site at which the converted strand ends."""
+    for hit in hits:
+        read, place = reads[hit.read], at[hit.place]
+        if hit.verdict != KEPT or read.strand != strand[hit.place]:
+            continue
+        on_plus = read.strand == PLUS
+        to_end = read.end - 1 - place if on_plus else place - read.start
+        if to_end < _FILLED_IN and uint32(genome, place - (1 if on_plus else 2)) in _CUT_WORDS:
+            hit.verdict = verdicts.READ_END
+
+
+@compiled
+def _drop_second_mates(reads: np.ndarray, hits: np.ndarray, at: np.ndarray) -> None:
+    """Leave out what read 2 has within read 1, whatever read 1 has there."""
+    for hit in hits:
+        read = reads[hit.read]
+        if hit.verdict != KEPT or not read.flag & SECOND:
+            continue
+        for other in reads[max(hit.read - 1, 0) : hit.read + 2]:
+            is_first = other.fragment == read.fragment and not other.flag & SECOND
+            if is_first and other.start <= at[hit.place] < other.end:
+                hit.verdict = verdicts.SAME_FRAGMENT

@@ -1,0 +1,64 @@
+"""Sites that a sample's SNPs destroy, and that would look unmethylated."""
+
+import numpy as np
+import pandas as pd
+
+from skmeth._genome.coordinates import find_loci
+from skmeth._genome.cytosines import CG, PLUS, UNSTATED, from_reference
+from skmeth._genome.reference import letters
+from skmeth._kernels.numerics import compiled
+from skmeth._kernels.reads import is_variant
+from skmeth._layout import keys
+from skmeth._layout.sites import site_places
+from skmeth.io._alignments.axis import OFF_AXIS
+from skmeth.io._alignments.methylation.genome import Genome, Targets
+from skmeth.io._alignments.records import SAME, C, G, base_at
+from skmeth.io._alignments.verdicts import INTACT, MUTATED
+
+_REACH = 2  # bases on either side of a cytosine that set its context
+
+
+@compiled
+def breaks_cpg(data: np.ndarray, read: np.record, offset: int, strand: int, context: int) -> bool:
+    """Whether a read lacks the CpG that the reference has here, or has one that it lacks.
+
+    Conversion spares the G of a strand's CpG, so this holds for bisulfite reads too.
+    """
+    beside = offset + 1 if strand == PLUS else offset - 1
+    if context == UNSTATED or not 0 <= beside < read.length:
+        return False
+    base = base_at(data, read.bases_at, beside)
+    return base != SAME and (base == (G if strand == PLUS else C)) != (context == CG)
+
+
+def shown_by_reads(targets: Targets, counts: np.ndarray) -> np.ndarray:
+    """Whether the other strand's reads show each target to be lost, from targets x verdicts."""
+    lost = np.zeros(len(counts), bool)
+    suspects = np.flatnonzero(counts[:, MUTATED])
+    lost[suspects] = is_variant(counts[suspects, MUTATED], counts[suspects, INTACT])
+    return _with_partners(targets, lost)
+
+
+def listed(genome: Genome, targets: Targets, var: pd.DataFrame, carried: np.ndarray) -> np.ndarray:
+    """Whether the ``carried`` among some SNPs replace each target, or change its context."""
+    at = genome.axis.locate(site_places(var))
+    used = carried & (at != OFF_AXIS)
+    at, alt = at[used], letters(var[keys.ALT])[used]
+    lost = np.zeros(len(targets.strand), bool)
+    for distance in range(-_REACH, _REACH + 1):
+        target, found = find_loci(targets.places.at, at - distance)
+        target = target[found]
+        if distance:
+            window = genome.around(at[found] - distance, _REACH, _REACH)
+            window[:, _REACH + distance] = alt[found]
+            context = targets.context[target]
+            target = target[(context != UNSTATED) & (context != from_reference(window).context)]
+        lost[target] = True
+    return lost
+
+
+def _with_partners(targets: Targets, lost: np.ndarray) -> np.ndarray:
+    """A CpG is lost whole."""
+    first = targets.cpg_starts
+    lost[first] = lost[first + 1] = lost[first] | lost[first + 1]
+    return lost
