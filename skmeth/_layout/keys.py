@@ -62,6 +62,16 @@ FORMAT: Final = "format"
 APPROXIMATE: Final = "approximate"
 MODIFICATION: Final = "modification"
 LEFT_OUT_PREFIX: Final = "left_out_"
+CONVERSION: Final = "conversion"
+RRBS: Final = "rrbs"
+MIN_PROBABILITY: Final = "min_probability"
+TRIMMED: Final = ("trimmed_r1_start", "trimmed_r1_end", "trimmed_r2_start", "trimmed_r2_end")
 
 # From the readers: uns
 VARIANTS_LEFT_OUT: Final = "variants_left_out"
+MBIAS: Final = "mbias"
+
+# The columns of uns["mbias"], with POS, MC, TOTAL and KEPT
+SAMPLE: Final = "sample"
+READ: Final = "read"
+READ_END: Final = "end"

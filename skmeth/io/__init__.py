@@ -6,6 +6,7 @@ from skmeth._lazy import lazy_names
 
 if TYPE_CHECKING:
     from skmeth.io._alignments.alleles import count_alleles
+    from skmeth.io._alignments.methylation.count import count_methylation
     from skmeth.io._alignments.tags import count_tags
     from skmeth.io._calls.read import read_bisulfite
     from skmeth.io._concat import concat
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "concat",
     "count_alleles",
+    "count_methylation",
     "count_tags",
     "drop_discordant",
     "flag_mapping_bias",
@@ -43,6 +45,7 @@ __all__ = [
 _HOMES = {
     "concat": "_concat",
     "count_alleles": "_alignments.alleles",
+    "count_methylation": "_alignments.methylation.count",
     "count_tags": "_alignments.tags",
     "drop_discordant": "_variants.prepare",
     "flag_mapping_bias": "_variants.mapping_bias",
