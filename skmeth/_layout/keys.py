@@ -13,6 +13,16 @@ ALT_SHARE: Final = "alt_share"
 DNA_SHARE: Final = "expected_alt_share"  # or a var column, as is the next
 DNA_SHARE_SD: Final = "expected_alt_share_sd"
 
+# layers of methylation by allele: for REF and for ALT, the reads by level, and sums over them
+READS_BY_LEVEL: Final = (
+    ("ref_0", "ref_20", "ref_40", "ref_60", "ref_80", "ref_100"),
+    ("alt_0", "alt_20", "alt_40", "alt_60", "alt_80", "alt_100"),
+)
+LEVEL_SUMS: Final = ("ref_sum", "alt_sum")
+SQUARES: Final = ("ref_squares", "alt_squares")
+DIFFERENCE: Final = "difference"
+ASM: Final = "asm"
+
 # var
 CHROM: Final = "chrom"
 POS: Final = "pos"
@@ -62,6 +72,7 @@ FORMAT: Final = "format"
 APPROXIMATE: Final = "approximate"
 MODIFICATION: Final = "modification"
 LEFT_OUT_PREFIX: Final = "left_out_"
+UNASSIGNED_PREFIX: Final = "unassigned_"
 CONVERSION: Final = "conversion"
 RRBS: Final = "rrbs"
 MIN_PROBABILITY: Final = "min_probability"
