@@ -16,6 +16,9 @@ _VARIANT_PRIOR = 0.01  # about this share of a person's CpG cytosines is T on on
 _HOMOZYGOUS_SHARE = 1 / 3  # of a person's variants
 _MISREAD = 0.003  # a base of quality 20 is wrong once in 100, in one of three ways
 
+# A read of 100 bases has about 20 conversions, and errors and SNPs seldom mimic more than one.
+_FEWEST_CONVERSIONS, _CONVERSIONS_PER_MIMIC = 5, 4
+
 
 class ReadCalls(NamedTuple):
     """Bisulfite calls at CpGs, one for each read."""
@@ -69,3 +72,8 @@ def is_variant(mutated: np.ndarray, intact: np.ndarray) -> np.ndarray:
     homozygous = np.log(_HOMOZYGOUS_SHARE) + mutated * right + intact * wrong
     variant = np.log(_VARIANT_PRIOR) + np.logaddexp(heterozygous, homozygous)
     return variant > np.log1p(-_VARIANT_PRIOR) + mutated * wrong + intact * right
+
+
+def shows_conversion(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Whether a strand was plainly the converted one, from a read's conversions on each (R7)."""
+    return own >= _FEWEST_CONVERSIONS + _CONVERSIONS_PER_MIMIC * other

@@ -10,6 +10,7 @@ from skmeth._kernels.numerics import compiled
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.hits import find_hits, reconcile
+from skmeth.io._alignments.methylation.comparison import compare, mend_strands
 from skmeth.io._alignments.methylation.genome import Targets
 from skmeth.io._alignments.methylation.snps import breaks_cpg
 from skmeth.io._alignments.records import (
@@ -42,7 +43,9 @@ class BisulfiteCaller:
     trim: np.ndarray  # mates x (5', 3')
     first_mate: bool  # where mates overlap, read 2 is left out; else the better base counts
     mask_snps: bool
-    cut_genome: np.ndarray  # the letters along the axis if the library is a digest, else none
+    drop_filled_in: bool
+    check_strands: bool  # against the bases, which doubles the time
+    genome: np.ndarray  # the letters along the axis
     is_bisulfite: ClassVar[bool] = True
 
     def calls(self, batch: Batch, targets: Targets) -> np.ndarray:
@@ -50,13 +53,15 @@ class BisulfiteCaller:
         reads = batch.reads
         verdict = reads["verdict"]
         verdict[(verdict == KEPT) & (reads["flag"] & IS_SUPPLEMENTARY > 0)] = verdicts.SUPPLEMENTARY
+        if self.check_strands:
+            mend_strands(reads, compare(batch, self.genome))
         verdict[(verdict == KEPT) & (reads["strand"] == UNSTATED)] = verdicts.NO_TAGS
         hits = find_hits(batch, targets.places)
         at, strand, context = targets.places.at, targets.strand, targets.context
         if self.first_mate:
             _drop_second_mates(reads, hits, at)
-        if len(self.cut_genome):
-            _drop_filled_in(reads, hits, at, strand, self.cut_genome)
+        if self.drop_filled_in:
+            _drop_filled_in(reads, hits, at, strand, self.genome)
         _screen(batch.data, reads, hits, strand, context, self.trim, bool(self.mask_snps))
         reconcile(reads, hits)
         _call(reads, hits, strand, int(self.min_baseq))

@@ -1,65 +1,111 @@
-"""Hold reads against the reference: is it theirs, and were they converted?"""
-
-from collections.abc import Sequence
-from typing import NamedTuple
+"""Hold reads against the reference: is it theirs, and which of their strands was converted?"""
 
 import numpy as np
 
-from skmeth._genome.cytosines import CHH, MINUS, PLUS, from_reference
-from skmeth._genome.intervals import expand_ranges
-from skmeth.io._alignments.axis import Spans
-from skmeth.io._alignments.hits import Places, find_hits
-from skmeth.io._alignments.methylation.genome import Genome
-from skmeth.io._alignments.records import BASE_CODES, SAME, A, C, G, N, T
+from skmeth._genome.cytosines import MINUS, PLUS
+from skmeth._kernels.numerics import compiled
+from skmeth._kernels.reads import shows_conversion
+from skmeth.io._alignments.records import (
+    BASE_CODES,
+    ON_READ,
+    ON_REFERENCE,
+    A,
+    C,
+    G,
+    T,
+    base_at,
+    byte,
+    quality_at,
+    uint32,
+)
 from skmeth.io._alignments.verdicts import KEPT
 from skmeth.io._alignments.walk import Batch
 
+# Counts of one read's aligned bases. Those in pairs are by strand: PLUS, then MINUS.
+COMPARISON = np.dtype(
+    [
+        ("aligned", np.int32),
+        ("differing", np.int32),  # other than as conversion would make them
+        ("converted", np.int32, 2),
+        ("chh", np.int32, 2),  # cytosines in CHH that are read well, as C or T
+        ("chh_converted", np.int32, 2),
+    ]
+)
+
 _GOOD_QUALITY = 20  # or a T that was misread as C would pass for a failure to convert
+_MAX_BASES = 300  # of a read: all of a short one, and enough of a long one
+_IS_BASE = 1 << A | 1 << C | 1 << G | 1 << T  # a bit for each code
+_CODES = BASE_CODES.astype(np.int64)
+_NOT_G, _NOT_C = A | C | T, A | G | T
 
 
-class Comparison(NamedTuple):
-    """Counts of bases."""
-
-    aligned: int
-    differing: int  # other than as conversion would make them
-    converted: int  # cytosines in CHH, on the strand that a read's tag names
-    unconverted: int
-
-    @property
-    def conversion(self) -> float:
-        total = self.converted + self.unconverted
-        return self.converted / total if total else np.nan
+def compare(batch: Batch, genome: np.ndarray) -> np.ndarray:
+    """A row of ``COMPARISON`` for each read, given the letters along the axis."""
+    counts = np.zeros(len(batch.reads), COMPARISON)
+    _compare(batch.data, batch.reads, genome, counts)
+    return counts
 
 
-def compare(batches: Sequence[Batch], genome: Genome, n_bases: int, n_reads: int) -> Comparison:
-    """Compare ``n_reads`` from all the batches, each over at most its first ``n_bases``."""
-    step = max(sum(len(batch.reads) for batch in batches) // n_reads, 1)
-    totals = np.zeros(len(Comparison._fields), np.int64)
-    for batch in batches:
-        reads = batch.reads[::step].copy()
-        reads["end"] = np.minimum(reads["end"], reads["start"] + n_bases)
-        totals += _compare(Batch(batch.data, reads), genome)
-    return Comparison(*totals.tolist())
+def mend_strands(reads: np.ndarray, counts: np.ndarray) -> int:
+    """Give each read the strand that its bases plainly show, and return how many had another.
+
+    bwa-meth takes every library for directional, and mislabels half the reads of one that is not.
+    """
+    strand = reads["strand"]
+    before = strand.copy()
+    plus, minus = counts["converted"].T
+    strand[shows_conversion(plus, minus)] = PLUS
+    strand[shows_conversion(minus, plus)] = MINUS
+    return int(((strand != before) & (before >= 0)).sum())
 
 
-def _compare(batch: Batch, genome: Genome) -> Comparison:
-    spans = Spans.joining(batch.reads["start"], batch.reads["end"])
-    places = Places.of(expand_ranges(*spans)[0])
-    hits = find_hits(batch, places)
-    expected = BASE_CODES[genome.bases[places.at]][hits["place"]]
-    found = np.where(hits["base"] == SAME, expected, hits["base"])
-    known = (hits["verdict"] == KEPT) & (expected > 0) & (found != N)
-    as_converted = ((expected == C) & (found == T)) | ((expected == G) & (found == A))
+@compiled
+def _compare(data: np.ndarray, reads: np.ndarray, genome: np.ndarray, counts: np.ndarray) -> None:
+    for i in range(len(reads)):
+        read = reads[i]
+        if read.verdict != KEPT or read.length == 0:
+            continue
+        at, offset, end = read.start, 0, min(read.end, read.start + _MAX_BASES)
+        for k in range(read.n_operations):
+            operation = uint32(data, read.cigar_at + 4 * k)
+            kind, length = operation & 15, operation >> 4
+            if (ON_READ & ON_REFERENCE) >> kind & 1:
+                _compare_run(data, read, offset, genome, at, min(length, end - at), counts[i])
+            offset += length * (ON_READ >> kind & 1)
+            at += length * (ON_REFERENCE >> kind & 1)
+            if at >= end:
+                break
 
-    strand = batch.reads["strand"][hits["read"]]
-    own = ((expected == C) & (strand == PLUS)) | ((expected == G) & (strand == MINUS))
-    judged = np.flatnonzero(known & own & (hits["quality"] >= _GOOD_QUALITY))
-    window = genome.around(places.at[hits["place"][judged]], 2, 2)
-    is_whole = BASE_CODES[window.view(np.uint8)].all(axis=1)
-    judged = judged[is_whole & (from_reference(window).context == CHH)]
-    return Comparison(
-        aligned=int(known.sum()),
-        differing=int((known & (found != expected) & ~as_converted).sum()),
-        converted=int(as_converted[judged].sum()),
-        unconverted=int((found == expected)[judged].sum()),
-    )
+
+@compiled
+def _compare_run(
+    data: np.ndarray,
+    read: np.record,
+    offset: int,
+    genome: np.ndarray,
+    at: int,
+    length: int,
+    counts: np.record,
+) -> None:
+    for j in range(length):
+        expected, found = _code(genome, at + j), base_at(data, read.bases_at, offset + j)
+        if not (expected and _IS_BASE >> found & 1):
+            continue
+        counts.aligned += 1
+        is_converted = (expected == C and found == T) or (expected == G and found == A)
+        if found != expected and not is_converted:
+            counts.differing += 1
+        elif expected in (C, G):
+            strand, step, other = (PLUS, 1, _NOT_G) if expected == C else (MINUS, -1, _NOT_C)
+            counts.converted[strand] += is_converted
+            in_chh = (
+                _code(genome, at + j + step) & other and _code(genome, at + j + 2 * step) & other
+            )
+            if in_chh and quality_at(data, read, offset + j) >= _GOOD_QUALITY:
+                counts.chh[strand] += 1
+                counts.chh_converted[strand] += is_converted
+
+
+@compiled
+def _code(genome: np.ndarray, at: int) -> int:
+    return _CODES[byte(genome, at)]

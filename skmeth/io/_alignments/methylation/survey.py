@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from skmeth._genome.cytosines import UNSTATED
+from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
 from skmeth._genome.reference import SAME_REFERENCE, check_holds
 from skmeth._kernels.reads import biased_ends, least_confidence
 from skmeth._layout import keys
@@ -16,7 +16,7 @@ from skmeth.io._alignments.axis import Extent, Spans
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.headers import Header
 from skmeth.io._alignments.methylation.bisulfite import CUT_SITES, BisulfiteCaller
-from skmeth.io._alignments.methylation.comparison import Comparison, compare
+from skmeth.io._alignments.methylation.comparison import compare, mend_strands
 from skmeth.io._alignments.methylation.genome import Genome
 from skmeth.io._alignments.methylation.mbias import calls_by_cycle, mbias_table
 from skmeth.io._alignments.methylation.modifications import (
@@ -35,8 +35,9 @@ Caller: TypeAlias = BisulfiteCaller | TagCaller
 
 BISULFITE, MODBAM = "bisulfite_bam", "modbam"
 
-# 5,000 reads hold some 50,000 cytosines, which give a conversion rate to within 0.001.
-_READS_COMPARED, _BASES_COMPARED = 5000, 150
+# These hold some 100,000 cytosines in CHH, which give a conversion rate to within 0.001.
+_READS_COMPARED = 10_000
+_MAX_MISLABELLED = 0.002  # such reads look wholly methylated, so levels are off by at most this
 # Of aligned bases, old nanopore reads differ at under 10%, and a wrong reference at about 60%.
 _MAX_DIFFERING = 0.25
 _FEWEST_BASES = 50  # to judge a reference or a conversion by
@@ -82,50 +83,62 @@ def survey_file(header: Header, genome: Genome, rules: Rules) -> Survey:
             "MM and ML tags. Align converted reads with Bismark, DRAGEN, bwa-meth, BISCUIT or "
             "BSMAP; for long reads, keep the tags with samtools fastq -T MM,ML and minimap2 -y."
         )
-    comparison = compare(batches, genome, _BASES_COMPARED, _READS_COMPARED)
-    _check_reference(header.path, genome, comparison)
-    if n_converted >= n_tagged:
-        _check_conversion(header.path, comparison)
-        return _of_bisulfite(header.path, batches, genome, rules, comparison.conversion)
-    return _of_tags(header.path, batches, genome, rules)
+    step = max(sum(len(batch.reads) for batch in batches) // _READS_COMPARED, 1)
+    few = [Batch(batch.data, batch.reads[::step].copy()) for batch in batches]
+    counts = np.concatenate([compare(batch, genome.bases) for batch in few])
+    _check_reference(header.path, genome, counts)
+    if n_tagged > n_converted:
+        return _of_tags(header.path, batches, genome, rules)
+    compared = np.concatenate([batch.reads for batch in few])
+    return _of_bisulfite(header.path, batches, genome, rules, compared, counts)
 
 
-def _check_reference(path: str, genome: Genome, comparison: Comparison) -> None:
-    if comparison.aligned < _FEWEST_BASES:
-        return
-    share = comparison.differing / comparison.aligned
-    if share > _MAX_DIFFERING:
+def _check_reference(path: str, genome: Genome, counts: np.ndarray) -> None:
+    aligned, differing = counts["aligned"].sum(), counts["differing"].sum()
+    if aligned >= _FEWEST_BASES and differing > _MAX_DIFFERING * aligned:
         raise ValueError(
-            f"{genome.name} contradicts {path}: {share:.0%} of the reads' bases differ from it. "
-            f"{SAME_REFERENCE}, and not a converted copy."
+            f"{genome.name} contradicts {path}: {differing / aligned:.0%} of the reads' bases "
+            f"differ from it. {SAME_REFERENCE}."
         )
 
 
-def _check_conversion(path: str, comparison: Comparison) -> None:
-    if comparison.converted + comparison.unconverted < _FEWEST_BASES:
-        return
-    found = f"{comparison.conversion:.0%} of its cytosines in CHH read as T"
-    if comparison.conversion < _MIN_CONVERSION:
+def _conversion(path: str, strand: np.ndarray, counts: np.ndarray) -> float:
+    """The share of cytosines in CHH that read as T, on each read's own strand."""
+    own = strand[:, None] == [PLUS, MINUS]
+    total = counts["chh"][own].sum()
+    if total < _FEWEST_BASES:
+        return np.nan
+    conversion = counts["chh_converted"][own].sum() / total
+    found = f"{conversion:.0%} of its cytosines in CHH read as T"
+    if conversion < _MIN_CONVERSION:
         raise ValueError(
             f"{path} was not converted: only {found}. Give bisulfite or EM-seq reads. Those of "
             "TAPS and 5-base kits, which convert the methylated cytosines, are not supported."
         )
-    if comparison.conversion < _POOR_CONVERSION:
+    if conversion < _POOR_CONVERSION:
         warn(
             f"{path} may be poorly converted: only {found}. Unless this tissue methylates CHH, as "
             "plants' and neurons do, its levels are too high."
         )
+    return float(conversion)
 
 
 def _of_bisulfite(
-    path: str, batches: list[Batch], genome: Genome, rules: Rules, conversion: float
+    path: str,
+    batches: list[Batch],
+    genome: Genome,
+    rules: Rules,
+    reads: np.ndarray,
+    counts: np.ndarray,
 ) -> Survey:
+    """``reads`` are a few from the batches, and ``counts`` their comparison with the genome."""
     if not {METHYL, ANY_ON_CYTOSINE} & set(map(letter_code, rules.modifications or [METHYL])):
         raise ValueError(
             f"{path} has bisulfite reads, which cannot give modification={rules.modifications}. "
             "Leave that out."
         )
-    reads = np.concatenate([batch.reads for batch in batches])
+    mislabelled = mend_strands(reads, counts) / len(reads)
+    conversion = _conversion(path, reads["strand"], counts)
     is_digest = _share_at_cut_sites(reads, genome) > _MIN_AT_CUT
     keep_duplicates = is_digest if rules.keep_duplicates is None else rules.keep_duplicates
     duplicates = np.mean(reads["flag"] & IS_DUPLICATE > 0)
@@ -141,7 +154,9 @@ def _of_bisulfite(
         trim=trimmed_ends(0),
         first_mate=rules.mates == "first",
         mask_snps=rules.mask_snps,
-        cut_genome=genome.bases if is_digest and rules.trim is None else genome.bases[:0],
+        drop_filled_in=is_digest and rules.trim is None,
+        check_strands=mislabelled > _MAX_MISLABELLED,
+        genome=genome.bases,
     )
     calls = calls_by_cycle(batches, untrimmed, genome.cpgs)
     trim = (
@@ -153,7 +168,6 @@ def _of_bisulfite(
 
 
 def _share_at_cut_sites(reads: np.ndarray, genome: Genome) -> float:
-    reads = reads[:: max(len(reads) // _READS_COMPARED, 1)]
     start, _ = five_prime_ends(reads)
     reverse = reads["flag"] & REVERSE > 0
     at_cut = np.zeros(len(reads), bool)
