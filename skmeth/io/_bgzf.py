@@ -7,8 +7,6 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-
 from skmeth._extras import require
 
 _HEADER = b"\x1f\x8b\x08\x04\x00\x00\x00\x00\x00\xff\x06\x00BC\x02\x00"
@@ -16,12 +14,15 @@ END_BLOCK = _HEADER + b"\x1b\x00\x03\x00" + bytes(8)
 _BLOCK_BYTES = 0xFF00  # htslib's choice, at which a block that does not compress still fits
 _MAX_BLOCK_BYTES = 2**16
 # Writers differ in the six bytes for the time and the system. The block's size, less 1, follows.
-_BLOCK_START = re.compile(re.escape(_HEADER[:4]) + b".{6}" + re.escape(_HEADER[10:]), re.DOTALL)
+_BLOCK_START = re.compile(
+    re.escape(_HEADER[:4]) + b".{6}" + re.escape(_HEADER[10:]) + b"(..)", re.DOTALL
+)
+_OPENING_BYTES = len(_HEADER) + 2
 
 
 def is_bgzf(path: str) -> bool:
     with Path(path).open("rb") as file:
-        return bool(_BLOCK_START.match(file.read(len(_HEADER))))
+        return bool(_BLOCK_START.match(file.read(_OPENING_BYTES)))
 
 
 def is_gzip(path: str) -> bool:
@@ -53,25 +54,24 @@ def first_block(data: bytes) -> int:
 def whole_blocks(data: bytes) -> tuple[list[memoryview], bytes]:
     """The blocks with which the bytes begin, and what is left of the next."""
     blocks, view, at = [], memoryview(data), 0
-    while at + len(_HEADER) + 2 <= len(data):
-        if not _BLOCK_START.match(data, at):
-            raise ValueError("a block does not start where the last one ends")
-        end = at + 1 + struct.unpack_from("<H", data, at + len(_HEADER))[0]
+    while opening := _BLOCK_START.match(data, at):
+        end = at + 1 + int.from_bytes(opening[1], "little")
         if end > len(data):
-            break
+            return blocks, data[at:]
         blocks.append(view[at:end])
         at = end
+    if len(data) - at >= _OPENING_BYTES:
+        raise ValueError("a block does not start where the last one ends")
     return blocks, data[at:]
 
 
-def inflate(blocks: Iterable[memoryview]) -> np.ndarray:
-    """The blocks' bytes, end to end. libdeflate checks each one's size and checksum."""
+def inflate(blocks: Iterable[memoryview]) -> list[bytearray]:
+    """Each block's bytes. libdeflate checks their number and their checksum."""
     deflate = require("deflate")
     try:
-        parts = [deflate.gzip_decompress(block, _MAX_BLOCK_BYTES) for block in blocks]
+        return [deflate.gzip_decompress(block, _MAX_BLOCK_BYTES) for block in blocks]
     except deflate.DeflateError as error:
         raise ValueError("a block fails its checksum") from error
-    return np.frombuffer(bytearray().join(parts), np.uint8)
 
 
 def bgzf_blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
@@ -91,5 +91,5 @@ def bgzf_blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
 def _block(data: bytes) -> bytes:
     body = zlib.compress(data, wbits=-zlib.MAX_WBITS)
     footer = struct.pack("<II", zlib.crc32(data), len(data))
-    size = len(_HEADER) + 2 + len(body) + len(footer)
+    size = _OPENING_BYTES + len(body) + len(footer)
     return _HEADER + struct.pack("<H", size - 1) + body + footer

@@ -9,11 +9,11 @@ import pandas as pd
 from skmeth._genome.contigs import plain_contig
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
 from skmeth._genome.intervals import Intervals
-from skmeth._kernels.numerics import compiled
 from skmeth.io._alignments.headers import Header
+from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.verdicts import KEPT
 
-GAP = 4  # bases around each contig, so that no context or cut site reaches into the next
+GAP = 8  # bases around each contig, so that no context or cut site reaches into the next
 OFF_AXIS = -1
 
 
@@ -36,8 +36,9 @@ class Spans(NamedTuple):
     def hold(self, at: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.start, at, "right") > np.searchsorted(self.end, at, "right")
 
-    def touch(self, start: int, end: int) -> bool:
-        return bool(np.searchsorted(self.start, end) > np.searchsorted(self.end, start, "right"))
+    def between(self, start: int, end: int) -> "Spans":
+        rows = slice(np.searchsorted(self.end, start, "right"), np.searchsorted(self.start, end))
+        return Spans(np.maximum(self.start[rows], start), np.minimum(self.end[rows], end))
 
 
 class Axis:
@@ -98,7 +99,7 @@ class Extent:
         return self.axis.coordinates(self.ends[self.ends > 0] - 1).last_positions()
 
 
-@compiled
+@loop
 def _extend(ends: np.ndarray, reads: np.ndarray) -> None:
     for read in reads:
         if read.verdict == KEPT:

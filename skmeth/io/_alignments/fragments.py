@@ -4,15 +4,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.numerics import compiled
 from skmeth.io._alignments import records, verdicts
-from skmeth.io._alignments.records import ABSENT, NAME_AT, byte, uint32
+from skmeth.io._alignments.loops import loop, step
+from skmeth.io._alignments.records import ABSENT, NAME_AT, byte, uint64
 
 # Mates that start farther apart are fragments of their own, unless they overlap. Short-read
 # sequencers hardly amplify an insert of over 1,000 bases.
 MAX_INSERT = 2000
 
 _HASH_FACTOR = 0x2545F4914F6CDD1D  # odd, with well-mixed bits
+_MAX_PARTS = 1000  # of a fragment: far more than the split alignments of any read
+
+# For each read. The first of a chain speaks for all of it.
+_CHAIN = np.dtype(
+    [
+        ("reach", np.int64),
+        ("next", np.int32),
+        ("last", np.int32),
+        ("length", np.int32),  # 0 at a read that is not the first
+        ("waits", np.bool_),
+    ],
+    align=True,
+)
 
 
 class Filters(NamedTuple):
@@ -53,8 +66,16 @@ class Joiner:
 
     def join(self, data: np.ndarray, reads: np.ndarray, *, is_last: bool) -> Joined:
         """Set each read's ``fragment``. Reads that wait must open the next batch."""
-        names = _hash_names(data, reads)
-        following, reach, is_collated = _link(reads, names)
+        names = np.empty(len(reads), np.int64)
+        _hash_names(data, reads, names)
+        chains = np.empty(len(reads), _CHAIN)
+        slots = np.full(2 << len(reads).bit_length(), ABSENT, np.int32)
+        longest, is_collated = _link(reads, names, slots, chains)
+        if longest > _MAX_PARTS:
+            raise ValueError(
+                f"{self.path} has {longest} neighbouring reads of one name, so its mates cannot be "
+                "found. Give a file whose reads have kept their names."
+            )
         self.is_collated &= is_collated
         self.is_sorted &= _is_sorted(reads)
         if not (self.is_sorted or self.is_collated):
@@ -62,33 +83,29 @@ class Joiner:
                 f"{self.path} is sorted neither by position nor by name, so its mates cannot be "
                 "found. Run samtools sort."
             )
-        waits = np.zeros(len(reads), bool)
-        if len(reads) and not is_last:
-            waits = (reach > 0) & (names == names[-1])
-            if self.is_sorted:
-                waits |= (reads["contig"] == reads["contig"][-1]) & (reach > reads["start"][-1])
-        ready = _number_fragments(reads, following, waits)
-        return Joined(ready, np.flatnonzero(reads["fragment"] == ABSENT))
+        ready = np.empty(len(reads), np.int64)
+        n_ready = _number_fragments(reads, names, chains, is_last, self.is_sorted, ready)
+        return Joined(ready[:n_ready], np.flatnonzero(chains["waits"]))
 
 
-@compiled
-def _hash_names(data: np.ndarray, reads: np.ndarray) -> np.ndarray:
+@loop
+def _hash_names(data: np.ndarray, reads: np.ndarray, names: np.ndarray) -> None:
     """Of 64 bits, so that no two reads near each other share one by chance."""
-    names = np.empty(len(reads), np.int64)
     for i in range(len(reads)):
-        at = reads[i].first_byte + NAME_AT
+        at = start = reads[i].first_byte + NAME_AT
         end = at + byte(data, reads[i].first_byte + 12)
         value = 0
         while at < end:
-            whole = at + 4 <= end
-            value = (value ^ (uint32(data, at) if whole else byte(data, at))) * _HASH_FACTOR
+            # The last word overlaps the one before it; or, in a short name, is shifted clear of
+            # the fields that come first.
+            word = uint64(data, min(at, end - 8)) >> 8 * max(8 - (end - start), 0)
+            value = (value ^ word) * _HASH_FACTOR
             value ^= value >> 32 & 0xFFFFFFFF
-            at += 4 if whole else 1
+            at += 8
         names[i] = value
-    return names
 
 
-@compiled
+@loop
 def _is_sorted(reads: np.ndarray) -> bool:
     for i in range(1, len(reads)):
         if reads[i].contig == reads[i - 1].contig and reads[i].start < reads[i - 1].start:
@@ -96,7 +113,7 @@ def _is_sorted(reads: np.ndarray) -> bool:
     return True
 
 
-@compiled
+@step
 def _reach(read: np.record) -> int:
     """Another part of a read's fragment starts before this place; 0 if it has no other."""
     # Unpaired reads are fragments of their own, even where merged runs repeat a name.
@@ -107,57 +124,61 @@ def _reach(read: np.record) -> int:
     return max(read.end, read.mate_start + 1) if is_near else read.end
 
 
-@compiled
-def _link(reads: np.ndarray, names: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Chain the reads of one name that reach each other.
+@loop
+def _link(
+    reads: np.ndarray, names: np.ndarray, slots: np.ndarray, chains: np.ndarray
+) -> tuple[int, bool]:
+    """Chain the reads of one name that reach each other. ``slots`` is a hash table of first reads.
 
-    Returns each read's follower; at the first read of a chain, the reach of all; and whether no
-    read of another name stands inside a chain.
+    Returns the most reads in a chain, and whether no read of another name stands inside one.
     """
-    following = np.full(len(reads), ABSENT)
-    last = np.arange(len(reads))
-    reach = np.zeros(len(reads), np.int64)
-    n_slots = 2
-    while n_slots < 2 * len(reads):
-        n_slots *= 2
-    firsts = np.full(n_slots, ABSENT)
-    is_collated, name_began = True, 0
+    longest, is_collated, name_began = 1, True, 0
     for i in range(len(reads)):
         if names[i] != names[name_began]:
             name_began = i
-        own_reach = _reach(reads[i])
-        if own_reach == 0:
+        own = chains[i]
+        own.reach, own.next, own.last, own.length = _reach(reads[i]), ABSENT, i, 1
+        if own.reach == 0:
             continue
-        slot = names[i] & n_slots - 1
-        while firsts[slot] != ABSENT and names[firsts[slot]] != names[i]:
-            slot = slot + 1 & n_slots - 1
-        first = firsts[slot]
-        if first != ABSENT and reads[i].start < reach[first] and reads[first].start < own_reach:
+        slot = names[i] & len(slots) - 1
+        while slots[slot] != ABSENT and names[slots[slot]] != names[i]:
+            slot = slot + 1 & len(slots) - 1
+        first = slots[slot]
+        chain = chains[first]
+        if first != ABSENT and reads[i].start < chain.reach and reads[first].start < own.reach:
+            chains[chain.last].next = i
+            chain.last, chain.reach = i, max(chain.reach, own.reach)
+            chain.length += 1
+            own.length = 0
+            longest = max(longest, chain.length)
             is_collated &= first >= name_began
-            following[last[first]] = i
-            last[first] = i
-            reach[first] = max(reach[first], own_reach)
         else:
-            firsts[slot] = i
-            reach[i] = own_reach
-    return following, reach, is_collated
+            slots[slot] = i
+    return longest, is_collated
 
 
-@compiled
-def _number_fragments(reads: np.ndarray, following: np.ndarray, waits: np.ndarray) -> np.ndarray:
-    """The rows of the chains that do not wait. The reads of the others get no number."""
-    ready = np.empty(len(reads), np.int64)
-    seen = np.zeros(len(reads), np.bool_)
+@loop
+def _number_fragments(
+    reads: np.ndarray,
+    names: np.ndarray,
+    chains: np.ndarray,
+    is_last: bool,
+    is_sorted: bool,
+    ready: np.ndarray,
+) -> int:
+    """List the reads of the chains that no later read can join, and return how many they are."""
     n_ready = n_fragments = 0
     for first in range(len(reads)):
-        if seen[first]:
+        if chains[first].length == 0:
             continue
+        reach, latest = chains[first].reach, reads[-1]
+        is_open = is_sorted and reads[first].contig == latest.contig and reach > latest.start
+        waits = not is_last and reach > 0 and (is_open or names[first] == names[-1])
         i = first
         while i != ABSENT:
-            seen[i] = True
-            reads[i].fragment = ABSENT if waits[first] else n_fragments
+            reads[i].fragment, chains[i].waits = n_fragments, waits
             ready[n_ready] = i
-            n_ready += not waits[first]
-            i = following[i]
-        n_fragments += not waits[first]
-    return ready[:n_ready]
+            n_ready += not waits
+            i = chains[i].next
+        n_fragments += not waits
+    return n_ready

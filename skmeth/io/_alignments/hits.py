@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.numerics import compiled
+from skmeth.io._alignments.loops import loop, step
 from skmeth.io._alignments.records import (
     ABSENT,
     ON_READ,
@@ -54,7 +54,8 @@ class Places(NamedTuple):
 
 def find_hits(batch: Batch, places: Places) -> np.ndarray:
     """A row of ``HIT`` for each place that each read spans, with the read's verdict, or no base."""
-    ranges = _ranges(batch.reads, *places)
+    ranges = np.zeros((len(batch.reads), 2), np.int64)
+    _find_ranges(batch.reads, *places, ranges)
     hits = np.empty((ranges[:, 1] - ranges[:, 0]).sum(), HIT)
     _fill(batch.data, batch.reads, places.at, ranges, hits)
     return hits
@@ -67,10 +68,11 @@ def fragment_bases(batch: Batch, places: Places) -> np.ndarray:
     return hits
 
 
-@compiled
-def _ranges(reads: np.ndarray, at: np.ndarray, firsts: np.ndarray, shift: int) -> np.ndarray:
-    """Reads x 2: the first place that each spans, and the first past it."""
-    ranges = np.zeros((len(reads), 2), np.int64)
+@loop
+def _find_ranges(
+    reads: np.ndarray, at: np.ndarray, firsts: np.ndarray, shift: int, ranges: np.ndarray
+) -> None:
+    """For each read, the first place that it spans, and the first past it."""
     for i in range(len(reads)):
         start, end = reads[i].start, reads[i].end
         if start == ABSENT or (start >> shift) + 1 >= len(firsts):
@@ -85,10 +87,9 @@ def _ranges(reads: np.ndarray, at: np.ndarray, firsts: np.ndarray, shift: int) -
         while high < len(at) and at[high] < end:
             high += 1
         ranges[i, 0], ranges[i, 1] = low, high
-    return ranges
 
 
-@compiled
+@loop
 def _fill(
     data: np.ndarray, reads: np.ndarray, at: np.ndarray, ranges: np.ndarray, hits: np.ndarray
 ) -> None:
@@ -118,42 +119,42 @@ def _fill(
                     hit.verdict = NO_BASE
 
 
-@compiled
+@loop
 def reconcile(reads: np.ndarray, hits: np.ndarray) -> None:
     """Of a fragment's hits that are ``KEPT`` at one place, keep one."""
-    first = 0
-    kept = np.empty(0, np.int64)
+    fragment_began = first = 0
     while first < len(hits):
-        fragment = reads[hits[first].read].fragment
-        low = high = hits[first].place
-        last = first + 1
-        while last < len(hits) and reads[hits[last].read].fragment == fragment:
-            low, high = min(low, hits[last].place), max(high, hits[last].place)
-            last += 1
-        if hits[first].read != hits[last - 1].read:
-            if len(kept) <= high - low:
-                kept = np.full(2 * (high - low + 1), ABSENT)
-            for i in range(first, last):
-                if hits[i].verdict == KEPT:
-                    slot = hits[i].place - low
-                    is_stale = kept[slot] < first  # it is of an earlier fragment
-                    if is_stale or _prevails(hits[i], hits[kept[slot]]):
-                        kept[slot] = i
+        last = _end_of_read(hits, first)
+        if reads[hits[first].read].fragment != reads[hits[fragment_began].read].fragment:
+            fragment_began = first
+        earlier = fragment_began
+        while earlier < first:
+            # A read's hits are at consecutive places, so two reads' are a fixed distance apart.
+            end = _end_of_read(hits, earlier)
+            lag = first - earlier - (hits[first].place - hits[earlier].place)
+            for i in range(max(first, earlier + lag), min(last, end + lag)):
+                if hits[i].verdict == KEPT and hits[i - lag].verdict == KEPT:
+                    _settle(hits[i], hits[i - lag])
+            earlier = end
         first = last
 
 
-@compiled
-def _prevails(new: np.record, old: np.record) -> bool:
-    """Settle two mates' bases by htslib's rule; but a tie counts for neither base."""
+@step
+def _end_of_read(hits: np.ndarray, first: int) -> int:
+    last = first + 1
+    while last < len(hits) and hits[last].read == hits[first].read:
+        last += 1
+    return last
+
+
+@step
+def _settle(new: np.record, old: np.record) -> None:
+    """Between two mates' bases, by htslib's rule; but a tie counts for neither base."""
+    winner, loser = (new, old) if new.base != old.base and new.quality > old.quality else (old, new)
+    loser.verdict = SAME_FRAGMENT
     if new.base == old.base:
-        old.quality = min(np.int64(old.quality) + new.quality, _MAX_SUMMED_QUALITY)
+        winner.quality = min(np.int64(old.quality) + new.quality, _MAX_SUMMED_QUALITY)
     elif new.quality == old.quality:
-        old.base = N
-    elif new.quality < old.quality:
-        old.quality = int(_DISPUTED_SHARE * old.quality)
+        winner.base = N
     else:
-        new.quality = int(_DISPUTED_SHARE * new.quality)
-        old.verdict = SAME_FRAGMENT
-        return True
-    new.verdict = SAME_FRAGMENT
-    return False
+        winner.quality = int(_DISPUTED_SHARE * winner.quality)

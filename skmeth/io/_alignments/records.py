@@ -7,7 +7,7 @@ that states it, and other modules read only the stretches that a row of ``READ``
 import numpy as np
 
 from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
-from skmeth._kernels.numerics import compiled
+from skmeth.io._alignments.loops import loop, step
 
 ABSENT = -1
 
@@ -80,50 +80,58 @@ def five_prime_ends(reads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return aligned, aligned + np.where(reverse, clipped, -clipped)
 
 
-@compiled
+@step
 def byte(data: np.ndarray, at: int) -> int:
     """With an unsigned index, the compiler joins neighbouring loads into one."""
     return np.int64(data[np.uint64(at)])  # type: ignore[return-value]
 
 
-@compiled
+@step
 def uint16(data: np.ndarray, at: int) -> int:
     return byte(data, at) | byte(data, at + 1) << 8
 
 
-@compiled
+@step
 def uint32(data: np.ndarray, at: int) -> int:
     return uint16(data, at) | uint16(data, at + 2) << 16
 
 
-@compiled
+@step
+def uint64(data: np.ndarray, at: int) -> int:
+    """As the signed number that has the same bits."""
+    return uint32(data, at) | uint32(data, at + 4) << 32
+
+
+@step
 def _int32(data: np.ndarray, at: int) -> int:
     return (uint32(data, at) ^ 2**31) - 2**31
 
 
-@compiled
+@step
 def base_at(data: np.ndarray, bases_at: int, offset: int) -> int:
     return byte(data, bases_at + (offset >> 1)) >> (4 - 4 * (offset & 1)) & 15
 
 
-@compiled
+@step
 def quality_at(data: np.ndarray, read: np.record, offset: int) -> int:
     return byte(data, read.bases_at + (read.length + 1 >> 1) + offset)
 
 
-@compiled
+@loop
 def count_records(data: np.ndarray) -> int:
     """How many records the bytes hold whole; one that is too short to be any ends the count."""
     at = count = 0
-    while at + 4 <= len(data) and at + 4 + uint32(data, at) <= len(data):
-        count += 1
-        if 4 + uint32(data, at) < NAME_AT:
+    while at + 4 <= len(data):
+        size = 4 + uint32(data, at)
+        if at + size > len(data):
             break
-        at += 4 + uint32(data, at)
+        at, count = at + size, count + 1
+        if size < NAME_AT:
+            break
     return count
 
 
-@compiled
+@loop
 def parse_records(data: np.ndarray, bounds: np.ndarray, reads: np.ndarray) -> int:
     """Fill a row for each record that was counted, and return the first fault among ``FAULTS``."""
     at = 0
@@ -138,7 +146,7 @@ def parse_records(data: np.ndarray, bounds: np.ndarray, reads: np.ndarray) -> in
     return _SOUND
 
 
-@compiled
+@step
 def _parse(data: np.ndarray, bounds: np.ndarray, read: np.record) -> int:
     at = read.first_byte
     if read.last_byte - at < NAME_AT:
@@ -178,7 +186,7 @@ def _parse(data: np.ndarray, bounds: np.ndarray, read: np.record) -> int:
     return _SOUND
 
 
-@compiled
+@step
 def _parse_cigar(data: np.ndarray, read: np.record) -> int:
     """The reference bases that a read spans, or -1. An unmapped read's CIGAR means nothing."""
     if read.flag & IS_UNMAPPED:
@@ -199,7 +207,7 @@ def _parse_cigar(data: np.ndarray, read: np.record) -> int:
     return on_reference if fits else -1
 
 
-@compiled
+@step
 def _parse_tags(data: np.ndarray, at: int, read: np.record) -> bool:
     """Note the tags that tallies use. False if any tag passes the end of the record."""
     read.mm_at = read.ml_at = read.mm_bases = read.phase_set = ABSENT
@@ -228,13 +236,13 @@ def _parse_tags(data: np.ndarray, at: int, read: np.record) -> bool:
     return True
 
 
-@compiled
+@step
 def _value_end(data: np.ndarray, kind: int, at: int, end: int) -> int:
     """Where a tag's value ends; past ``end`` if it does not, or is of no known type."""
     if _VALUE_BYTES[kind]:
         return at + _VALUE_BYTES[kind]
     if kind in (_TEXT, _HEX):
-        while at + 8 <= end and not _has_nul(uint32(data, at) | uint32(data, at + 4) << 32):
+        while at + 8 <= end and not _has_nul(uint64(data, at)):
             at += 8
         while at < end and byte(data, at):
             at += 1
@@ -244,14 +252,14 @@ def _value_end(data: np.ndarray, kind: int, at: int, end: int) -> int:
     return end + 1
 
 
-@compiled
+@step
 def _has_nul(word: int) -> bool:
     """Adding 127 to a byte's low bits sets its high bit, unless they are all 0."""
     low_bits = 0x7F7F7F7F7F7F7F7F
     return (word & low_bits) + low_bits | word | low_bits != -1
 
 
-@compiled
+@step
 def _integer(data: np.ndarray, kind: int, at: int) -> int:
     size = _VALUE_BYTES[kind]
     number = byte(data, at) if size == 1 else uint16(data, at) if size == 2 else uint32(data, at)
@@ -259,7 +267,7 @@ def _integer(data: np.ndarray, kind: int, at: int) -> int:
     return (number ^ sign) - sign
 
 
-@compiled
+@step
 def _note_number(read: np.record, tag: int, number: int) -> None:
     if tag == _MN:
         read.mm_bases = number
@@ -271,7 +279,7 @@ def _note_number(read: np.record, tag: int, number: int) -> None:
         read.in_duplex = number == -1
 
 
-@compiled
+@step
 def _note_array(data: np.ndarray, read: np.record, tag: int, at: int) -> None:
     kind, count = byte(data, at), uint32(data, at + 1)
     if tag in (_ML, _OLD_ML) and kind == _UINT8:
@@ -282,7 +290,7 @@ def _note_array(data: np.ndarray, read: np.record, tag: int, at: int) -> None:
         read.cigar_at, read.n_operations = at + 5, count
 
 
-@compiled
+@loop
 def next_candidate(data: np.ndarray, n_contigs: int) -> int:
     """The first offset at which a whole record might start, or the length."""
     for start in range(len(data) - NAME_AT):

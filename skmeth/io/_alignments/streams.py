@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO
+from typing import IO, TypeAlias
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from skmeth._blocks.threads import as_they_come
 from skmeth.io._alignments.headers import Header
 from skmeth.io._bgzf import first_block, inflate, whole_blocks
 
+Piece: TypeAlias = list[bytearray]  # to be taken end to end
+
 # Compressed. The records of a piece then fit a core's share of the cache, and are so many that
 # Python's part of the work is small.
-PIECE_BYTES = 2**20
+PIECE_BYTES = 2**19
 
 # samtools, as pysam has it, can only write to a file. So it runs beside us, and writes to a pipe.
 _SAMTOOLS_VIEW = """
@@ -31,13 +33,13 @@ except pysam.SamtoolsError as error:
 """
 
 
-def read_bam(header: Header, n_threads: int) -> Iterator[np.ndarray]:
+def read_bam(header: Header, n_threads: int) -> Iterator[Piece]:
     """All of a BAM, inflated here: libdeflate takes half the time of pysam's zlib, or less."""
     with Path(header.path).open("rb") as file:
         yield from _records(file, n_threads, header.size // PIECE_BYTES + 1)
 
 
-def read_through_samtools(header: Header, bed: str | None, n_threads: int) -> Iterator[np.ndarray]:
+def read_through_samtools(header: Header, bed: str | None, n_threads: int) -> Iterator[Piece]:
     """Any file that htslib reads; with the text of a BED file, only the reads over its rows."""
     with TemporaryDirectory() as folder:
         options = ["-@", str(n_threads - 1)]
@@ -56,7 +58,7 @@ def read_from(header: Header, offset: int, n_bytes: int) -> np.ndarray:
         file.seek(offset)
         stretch = file.read(n_bytes)
     blocks, _ = whole_blocks(stretch[first_block(stretch) :])
-    return inflate(blocks)
+    return np.frombuffer(bytearray().join(inflate(blocks)), np.uint8)
 
 
 @contextmanager
@@ -79,8 +81,8 @@ def _samtools_view(arguments: list[str], log: Path) -> Iterator[IO[bytes]]:
         raise OSError(" ".join(log.read_text(errors="replace").split()))
 
 
-def _records(file: IO[bytes], n_threads: int, n_pieces: int | None) -> Iterator[np.ndarray]:
-    pieces = with_progress(_compressed_pieces(file), n_pieces, "MB")
+def _records(file: IO[bytes], n_threads: int, n_pieces: int | None) -> Iterator[Piece]:
+    pieces = with_progress(_compressed_pieces(file), n_pieces, "piece")
     return _past_header(as_they_come(inflate, pieces, n_threads))
 
 
@@ -93,18 +95,18 @@ def _compressed_pieces(file: IO[bytes]) -> Iterator[list[memoryview]]:
         raise EOFError("it ends inside a block")
 
 
-def _past_header(pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    pieces, opening = iter(pieces), np.empty(0, np.uint8)
+def _past_header(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    pieces, opening = iter(pieces), bytearray()
     for piece in pieces:
-        opening = np.concatenate([opening, piece])
-        size = _header_size(opening.data)
+        opening += b"".join(piece)
+        size = _header_size(opening)
         if size is not None:
-            yield from chain([opening[size:]], pieces)
+            yield from chain([[opening[size:]]], pieces)
             return
     raise EOFError("it ends inside its header")
 
 
-def _header_size(opening: memoryview) -> int | None:
+def _header_size(opening: bytearray) -> int | None:
     """None if the header goes on past these bytes. htslib has already checked it."""
     try:
         at = 8 + struct.unpack_from("<I", opening, 4)[0]

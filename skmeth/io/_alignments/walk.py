@@ -10,11 +10,11 @@ from joblib import effective_n_jobs
 
 from skmeth._blocks.threads import as_they_come
 from skmeth._genome.intervals import expand_ranges
-from skmeth._kernels.numerics import compiled
 from skmeth.io._alignments import streams
 from skmeth.io._alignments.axis import Axis, Spans
 from skmeth.io._alignments.fragments import MAX_INSERT, Filters, Joined, Joiner
 from skmeth.io._alignments.headers import Header
+from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.opening import blaming
 from skmeth.io._alignments.records import FAULTS, READ, count_records, parse_records
 
@@ -64,7 +64,7 @@ def walk(
 
 def _pieces(
     header: Header, bounds: np.ndarray, within: Spans | None, n_threads: int
-) -> Generator[np.ndarray, None, None]:
+) -> Generator[streams.Piece, None, None]:
     bed = None
     if within is not None and header.has_index:
         windows = within.widened(_INDEX_WINDOW // 2)
@@ -94,20 +94,20 @@ def _as_bed(spans: Spans, header: Header, bounds: np.ndarray) -> str:
 
 def _batches(
     header: Header,
-    pieces: Iterable[np.ndarray],
+    pieces: Iterable[streams.Piece],
     bounds: np.ndarray,
     filters: Filters,
     joiner: Joiner | None,
 ) -> Iterator[tuple[Batch, np.ndarray]]:
     """Batches, each with the rows of its whole fragments. The other reads open the next."""
     carried = np.empty(0, np.uint8)
-    fresh: list[np.ndarray] = []
+    fresh: streams.Piece = []
     for piece in chain(pieces, [None]):
         if piece is not None:
-            fresh.append(piece)
+            fresh += piece
             if sum(map(len, fresh)) < len(carried):  # or a deep pile would be parsed many times
                 continue
-        data, fresh = np.concatenate([carried, *fresh]), []
+        data, fresh = np.frombuffer(bytearray().join([carried.data, *fresh]), np.uint8), []
         reads = _parsed(header, data, bounds)
         unfinished = data[reads["last_byte"][-1] if len(reads) else 0 :]
         if piece is None and len(unfinished):
@@ -134,15 +134,17 @@ def _parsed(header: Header, data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return reads
 
 
-@compiled
 def _bytes_of(data: np.ndarray, reads: np.ndarray) -> np.ndarray:
-    size = 0
+    records = np.empty((reads["last_byte"] - reads["first_byte"]).sum(), np.uint8)
+    _copy_records(data, reads, records)
+    return records
+
+
+@loop
+def _copy_records(data: np.ndarray, reads: np.ndarray, records: np.ndarray) -> None:
+    at = 0
     for read in reads:
-        size += read.last_byte - read.first_byte
-    out, at = np.empty(size, np.uint8), 0
-    for read in reads:
-        source, target = data[read.first_byte : read.last_byte], out[at:]
+        source, target = data[read.first_byte : read.last_byte], records[at:]
         for i in range(len(source)):
             target[i] = source[i]
         at += len(source)
-    return out

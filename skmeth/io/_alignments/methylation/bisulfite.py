@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from skmeth._genome.cytosines import PLUS, UNSTATED
-from skmeth._kernels.numerics import compiled
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.hits import find_hits, reconcile
+from skmeth.io._alignments.loops import loop, step
 from skmeth.io._alignments.methylation.comparison import compare, mend_strands
 from skmeth.io._alignments.methylation.genome import Targets
 from skmeth.io._alignments.methylation.snps import breaks_cpg
@@ -68,7 +68,7 @@ class BisulfiteCaller:
         return hits
 
 
-@compiled
+@step
 def from_ends(read: np.record, offset: int) -> tuple[int, int]:
     """How many bases were sequenced before one, and after it."""
     left, right = offset, read.length - 1 - offset
@@ -79,7 +79,7 @@ def from_ends(read: np.record, offset: int) -> tuple[int, int]:
     return (right, left) if read.flag & REVERSE else (left, right)
 
 
-@compiled
+@loop
 def _screen(
     data: np.ndarray,
     reads: np.ndarray,
@@ -102,7 +102,7 @@ def _screen(
             hit.verdict = verdicts.SNP
 
 
-@compiled
+@loop
 def _call(reads: np.ndarray, hits: np.ndarray, strand: np.ndarray, min_baseq: int) -> None:
     for hit in hits:
         on_plus = strand[hit.place] == PLUS
@@ -125,7 +125,7 @@ def _call(reads: np.ndarray, hits: np.ndarray, strand: np.ndarray, min_baseq: in
             hit.verdict = verdicts.OTHER_BASE
 
 
-@compiled
+@loop
 def _drop_filled_in(
     reads: np.ndarray, hits: np.ndarray, at: np.ndarray, strand: np.ndarray, genome: np.ndarray
 ) -> None:
@@ -140,7 +140,7 @@ def _drop_filled_in(
             hit.verdict = verdicts.READ_END
 
 
-@compiled
+@loop
 def _drop_second_mates(reads: np.ndarray, hits: np.ndarray, at: np.ndarray) -> None:
     """Leave out what read 2 has within read 1, whatever read 1 has there."""
     for hit in hits:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from skmeth._genome.cytosines import MINUS, PLUS
-from skmeth._kernels.numerics import compiled
 from skmeth._kernels.reads import shows_conversion
+from skmeth.io._alignments.loops import loop, step
 from skmeth.io._alignments.records import (
     BASE_CODES,
     ON_READ,
@@ -59,7 +59,7 @@ def mend_strands(reads: np.ndarray, counts: np.ndarray) -> int:
     return int(((strand != before) & (before >= 0)).sum())
 
 
-@compiled
+@loop
 def _compare(data: np.ndarray, reads: np.ndarray, genome: np.ndarray, counts: np.ndarray) -> None:
     for i in range(len(reads)):
         read = reads[i]
@@ -77,7 +77,7 @@ def _compare(data: np.ndarray, reads: np.ndarray, genome: np.ndarray, counts: np
                 break
 
 
-@compiled
+@step
 def _compare_run(
     data: np.ndarray,
     read: np.record,
@@ -96,16 +96,17 @@ def _compare_run(
         if found != expected and not is_converted:
             counts.differing += 1
         elif expected in (C, G):
-            strand, step, other = (PLUS, 1, _NOT_G) if expected == C else (MINUS, -1, _NOT_C)
+            strand, onward, other = (PLUS, 1, _NOT_G) if expected == C else (MINUS, -1, _NOT_C)
             counts.converted[strand] += is_converted
             in_chh = (
-                _code(genome, at + j + step) & other and _code(genome, at + j + 2 * step) & other
+                _code(genome, at + j + onward) & other
+                and _code(genome, at + j + 2 * onward) & other
             )
             if in_chh and quality_at(data, read, offset + j) >= _GOOD_QUALITY:
                 counts.chh[strand] += 1
                 counts.chh_converted[strand] += is_converted
 
 
-@compiled
+@step
 def _code(genome: np.ndarray, at: int) -> int:
     return _CODES[byte(genome, at)]

@@ -12,13 +12,13 @@ from anndata import AnnData
 from skmeth._blocks.progress import with_progress
 from skmeth._genome.cytosines import BOTH, CG, MINUS, Cytosines
 from skmeth._genome.reference import check_holds, letters
-from skmeth._kernels.numerics import compiled
 from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
 from skmeth._layout.sites import site_places, table_intervals
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.axis import OFF_AXIS, Axis, Extent, Spans
 from skmeth.io._alignments.headers import Header, check_one_build, read_headers
+from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.methylation import snps
 from skmeth.io._alignments.methylation.genome import Genome, Targets
 from skmeth.io._alignments.methylation.rules import Rules, Trim, modified_base
@@ -291,7 +291,7 @@ def _tally(batch: Batch, caller: Caller, targets: Targets) -> tuple[np.ndarray, 
     return batch.reads, caller.calls(batch, targets)
 
 
-@compiled
+@loop
 def _add(hits: np.ndarray, counts: np.ndarray, totals: np.ndarray) -> None:
     for hit in hits:
         totals[hit.verdict] += 1

@@ -8,6 +8,7 @@ import numpy as np
 
 from skmeth._genome.contigs import plain_contig
 from skmeth._genome.cytosines import CG, COMPLEMENT, MINUS, PLUS, UNSTATED, from_reference
+from skmeth._genome.intervals import expand_ranges
 from skmeth._genome.reference import Reference
 from skmeth.io._alignments.axis import GAP, Axis, Spans
 from skmeth.io._alignments.headers import Header
@@ -52,7 +53,8 @@ class Genome:
 
     def around(self, at: np.ndarray, before: int, after: int) -> np.ndarray:
         """Places x letters."""
-        return self.bases.take(at[:, None] + np.arange(-before, after + 1), mode="clip").view("S1")
+        windows = np.lib.stride_tricks.sliding_window_view(self.bases, before + 1 + after)
+        return windows[at - before].view("S1")
 
     @cached_property
     def cpgs(self) -> Targets:
@@ -65,15 +67,17 @@ class Genome:
         return self._scan(base, contexts, within)
 
     def _scan(self, base: str, contexts: list[int] | None, within: Spans | None) -> Targets:
+        whole = Spans(np.array([GAP]), np.array([self.axis.size - GAP]))
+        scanned = whole if within is None else within.widened(1)  # which takes in a CpG's C
         parts = [(np.empty(0, np.int64), np.empty(0, np.int8), np.empty(0, np.int8))]
-        for start in range(GAP, self.axis.size - GAP, _SCAN):
-            end = min(start + _SCAN, self.axis.size - GAP)
-            if within is not None and not within.touch(start - 1, end + 1):
+        for start in range(0, self.axis.size, _SCAN):
+            spans = scanned.between(start, start + _SCAN)
+            if not len(spans.start):
                 continue
             if (base, contexts) == ("C", [CG]):
-                at, strand, context = self._cpgs_in(start, end)
+                at, strand, context = self._cpgs_in(spans.start[0], spans.end[-1])
             else:
-                at, strand, context = self._bases_in(start, end, base)
+                at, strand, context = self._bases_among(expand_ranges(*spans)[0], base)
             keep = np.full(len(at), True)
             if base == "C" and contexts is not None:
                 keep &= np.isin(context, contexts)
@@ -92,13 +96,9 @@ class Genome:
         strand = np.tile(np.array([PLUS, MINUS], np.int8), len(at) // 2)
         return at, strand, np.full(len(at), CG, np.int8)
 
-    def _bases_in(
-        self, start: int, end: int, base: str
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        letters = self.bases[start:end]
-        at = start + np.flatnonzero(
-            (letters == ord(base)) | (letters == ord(base.translate(COMPLEMENT)))
-        )
+    def _bases_among(self, at: np.ndarray, base: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        letters = self.bases[at]
+        at = at[(letters == ord(base)) | (letters == ord(base.translate(COMPLEMENT)))]
         if base == "C":
             return at, *from_reference(self.around(at, 2, 2))
         strand = np.where(self.bases[at] == ord(base), PLUS, MINUS).astype(np.int8)

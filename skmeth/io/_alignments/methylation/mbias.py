@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from skmeth._kernels.numerics import compiled
 from skmeth._kernels.reads import ReadCalls
 from skmeth._layout import keys
+from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.methylation.bisulfite import BisulfiteCaller, from_ends
 from skmeth.io._alignments.methylation.genome import Targets
 from skmeth.io._alignments.records import SECOND
@@ -25,7 +25,8 @@ def calls_by_cycle(batches: Sequence[Batch], caller: BisulfiteCaller, cpgs: Targ
         hits = caller.calls(batch, cpgs)
         hits = hits.compress(hits["verdict"] <= METHYLATED)
         mate = batch.reads["flag"][hits["read"]] & SECOND > 0
-        before, after = _distances(batch.reads, hits)
+        before, after = np.empty((2, len(hits)), np.int64)
+        _measure(batch.reads, hits, before, after)
         site = hits["place"].astype(np.int64) >> 1
         parts.append(ReadCalls(site, mate, before, after, hits["verdict"] == METHYLATED))
     return ReadCalls(*map(np.concatenate, zip(*parts, strict=True)))
@@ -53,9 +54,7 @@ def mbias_table(calls: ReadCalls, trim: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-@compiled
-def _distances(reads: np.ndarray, hits: np.ndarray) -> np.ndarray:
-    distances = np.empty((2, len(hits)), np.int64)
+@loop
+def _measure(reads: np.ndarray, hits: np.ndarray, before: np.ndarray, after: np.ndarray) -> None:
     for k in range(len(hits)):
-        distances[0, k], distances[1, k] = from_ends(reads[hits[k].read], hits[k].offset)
-    return distances
+        before[k], after[k] = from_ends(reads[hits[k].read], hits[k].offset)

@@ -7,16 +7,16 @@ bases that are skipped, and how many to skip before each call. ML has the calls'
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from skmeth._genome.cytosines import CG, CHG, CHH, MINUS, PLUS
-from skmeth._kernels.numerics import compiled
 from skmeth.io._alignments import records, verdicts
 from skmeth.io._alignments.axis import Spans
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.hits import find_hits, reconcile
+from skmeth.io._alignments.loops import loop, step
 from skmeth.io._alignments.methylation.genome import Genome, Targets
 from skmeth.io._alignments.methylation.rules import CHEBI, letter_code, modified_base
 from skmeth.io._alignments.methylation.snps import breaks_cpg
@@ -52,6 +52,20 @@ _FAILED = -1
 _READS_FOR_CONTEXTS = 2
 
 
+class _Scratch(NamedTuple):
+    """Room for the work on one read."""
+
+    hit_at: np.ndarray  # by offset in SEQ, the number of the read's hit there
+    offsets: np.ndarray  # of the bases that a group counts
+    is_wanted: np.ndarray  # each of a group's codes
+
+    @classmethod
+    def of(cls, reads: np.ndarray) -> "_Scratch":
+        longest = int(reads["length"].max(initial=0))
+        hit_at = np.full(longest, ABSENT, np.int32)
+        return cls(hit_at, np.empty(longest + 1, np.int32), np.empty(_MAX_CODES, bool))
+
+
 @dataclass(frozen=True)
 class TagCaller:
     filters: Filters
@@ -74,7 +88,7 @@ class TagCaller:
         odds = np.zeros(len(hits), _ODDS)
         base = int(BASE_CODES[ord(modified_base(self.codes))])
         wanted = np.array([number for code in self.codes for number in _numbers(code)])
-        _decode(data, reads, hits, targets.strand, base, wanted, odds)
+        _decode(data, reads, hits, targets.strand, base, wanted, odds, _Scratch.of(reads))
         switches = bool(self.mask_snps), bool(self.only_cpgs)
         _screen(data, reads, hits, odds, targets.strand, targets.context, base, *switches)
         reconcile(reads, hits)
@@ -132,7 +146,7 @@ def _judge_reads(reads: np.ndarray) -> None:
         verdict[(verdict == KEPT) & applies] = reason
 
 
-@compiled
+@loop
 def _decode(
     data: np.ndarray,
     reads: np.ndarray,
@@ -141,14 +155,10 @@ def _decode(
     base: int,
     wanted: np.ndarray,
     odds: np.ndarray,
+    scratch: _Scratch,
 ) -> None:
     """Fill in the odds of each hit, or mark its read's tags as bad."""
-    longest = 0
-    for read in reads:
-        longest = max(longest, read.length)
-    hit_at = np.full(longest, ABSENT, np.int32)  # by offset in SEQ
-    offsets = np.empty(longest + 2, np.int32)
-    is_wanted = np.zeros(_MAX_CODES, np.bool_)
+    hit_at = scratch.hit_at
     last = 0
     for i in range(len(reads)):
         first = last
@@ -160,7 +170,6 @@ def _decode(
         for k in range(len(own)):
             if own[k].offset != ABSENT:
                 hit_at[own[k].offset] = k
-        scratch = hit_at, offsets, is_wanted
         is_sound = _decode_read(
             data, reads[i], own, strand, base, wanted, odds[first:last], scratch
         )
@@ -171,7 +180,7 @@ def _decode(
                 hit.verdict = reads[i].verdict = verdicts.BAD_TAGS
 
 
-@compiled
+@step
 def _decode_read(
     data: np.ndarray,
     read: np.record,
@@ -180,7 +189,7 @@ def _decode_read(
     base: int,
     wanted: np.ndarray,
     odds: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    scratch: _Scratch,
 ) -> bool:
     """False if the tags break the grammar, pass the end of the read, or differ in length."""
     hit_at, offsets, is_wanted = scratch
@@ -234,7 +243,7 @@ def _decode_read(
     return read.ml_at == ABSENT or n_used == read.ml_length
 
 
-@compiled
+@step
 def _read_codes(
     data: np.ndarray, at: int, wanted: np.ndarray, is_wanted: np.ndarray
 ) -> tuple[int, int, bool]:
@@ -256,7 +265,7 @@ def _read_codes(
     return at, n_codes, any_wanted
 
 
-@compiled
+@step
 def _read_number(data: np.ndarray, at: int) -> tuple[int, int]:
     """Where some digits end, and their value."""
     end, number = at, 0
@@ -266,7 +275,7 @@ def _read_number(data: np.ndarray, at: int) -> tuple[int, int]:
     return end, number if end > at else _FAILED
 
 
-@compiled
+@step
 def _find_bases(data: np.ndarray, read: np.record, counted: int, offsets: np.ndarray) -> int:
     """List the offsets in SEQ of what was a given base as sequenced, and return how many."""
     if counted == N:
@@ -287,7 +296,7 @@ def _find_bases(data: np.ndarray, read: np.record, counted: int, offsets: np.nda
     return n
 
 
-@compiled
+@loop
 def _screen(
     data: np.ndarray,
     reads: np.ndarray,
@@ -320,7 +329,7 @@ def _screen(
                 hit.verdict = verdicts.NO_CALL
 
 
-@compiled
+@loop
 def _call(hits: np.ndarray, odds: np.ndarray, least: float) -> None:
     """Each call is the likeliest state (R1)."""
     for k in range(len(hits)):
@@ -336,7 +345,7 @@ def _call(hits: np.ndarray, odds: np.ndarray, least: float) -> None:
             hits[k].verdict = verdicts.UNMETHYLATED
 
 
-@compiled
+@loop
 def _once_for_duplex(
     reads: np.ndarray, hits: np.ndarray, strand: np.ndarray, context: np.ndarray
 ) -> None:
