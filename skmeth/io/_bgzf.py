@@ -53,7 +53,8 @@ def first_block(data: bytes) -> int:
 
 def whole_blocks(data: bytes) -> tuple[list[memoryview], bytes]:
     """The blocks with which the bytes begin, and what is left of the next."""
-    blocks, view, at = [], memoryview(data), 0
+    blocks: list[memoryview] = []
+    view, at = memoryview(data), 0
     while opening := _BLOCK_START.match(data, at):
         end = at + 1 + int.from_bytes(opening[1], "little")
         if end > len(data):

@@ -62,8 +62,8 @@ _VALUE_BYTES[list(b"AcCsSiIfd")] = 1, 1, 1, 2, 2, 4, 4, 4, 8
 _CHARACTER, _TEXT, _HEX, _ARRAY, _UINT8, _UINT32 = b"AZHBCI"
 _INTEGER = np.zeros(256, np.int8)  # -1 if signed
 _INTEGER[list(b"CSIcsi")] = 1, 1, 1, -1, -1, -1
-_XG, _YD, _ZS, _MM, _OLD_MM, _ML, _OLD_ML, _MN, _HP, _PS, _SA, _CG, _DX = np.frombuffer(
-    b"XGYDZSMMMmMLMlMNHPPSSACGdx", "<u2"
+_XG, _XR, _YD, _ZS, _MM, _OLD_MM, _ML, _OLD_ML, _MN, _HP, _PS, _SA, _CG, _DX = np.frombuffer(
+    b"XGXRYDZSMMMmMLMlMNHPPSSACGdx", "<u2"
 ).tolist()
 # By first letter. Bismark and DRAGEN write XG:CT or GA; bwa-meth and BISCUIT, YD:f or r; and BSMAP,
 # ZS:+ or -.
@@ -115,6 +115,25 @@ def base_at(data: np.ndarray, bases_at: int, offset: int) -> int:
 @step
 def quality_at(data: np.ndarray, read: np.record, offset: int) -> int:
     return byte(data, read.bases_at + (read.length + 1 >> 1) + offset)
+
+
+@step
+def from_ends(read: np.record, offset: int) -> tuple[int, int]:
+    """How many bases were sequenced before one, and after it."""
+    left, right = offset, read.length - 1 - offset
+    if read.first_operation & 15 == HARD_CLIP:
+        left += read.first_operation >> 4
+    if read.last_operation & 15 == HARD_CLIP:
+        right += read.last_operation >> 4
+    return (right, left) if read.flag & REVERSE else (left, right)
+
+
+@step
+def is_trimmed(read: np.record, offset: int, trim: np.ndarray) -> bool:
+    """Whether a base is among those to leave out, given as mates x (5', 3')."""
+    before, after = from_ends(read, offset)
+    mate = 1 if read.flag & SECOND else 0
+    return before < trim[mate, 0] or after < trim[mate, 1]
 
 
 @loop
@@ -214,7 +233,7 @@ def _parse_tags(data: np.ndarray, at: int, read: np.record) -> bool:
     read.ml_length = read.haplotype = 0
     read.strand = UNSTATED
     read.is_split = read.in_duplex = False
-    end = read.last_byte
+    end, read_conversion = read.last_byte, UNSTATED
     while at < end:
         if at + 4 > end:
             return False
@@ -227,12 +246,17 @@ def _parse_tags(data: np.ndarray, at: int, read: np.record) -> bool:
         elif kind == _ARRAY:
             _note_array(data, read, tag, value)
         elif kind in (_TEXT, _CHARACTER):
-            if tag in (_XG, _YD, _ZS) and read.strand == UNSTATED:
+            if tag in (_XG, _XR, _YD, _ZS) and read.strand == UNSTATED:
                 read.strand = _STRANDS[byte(data, value)]
+            elif tag == _XR:
+                read_conversion = _STRANDS[byte(data, value)]
             elif tag in (_MM, _OLD_MM) and kind == _TEXT:
                 read.mm_at = value
             elif tag == _SA:
                 read.is_split = True
+    if read_conversion != UNSTATED and read.strand != UNSTATED:
+        # A read runs backwards if it shows the other conversion than its strand, whatever its flag.
+        read.flag = read.flag & ~REVERSE | REVERSE * (read_conversion != read.strand)
     return True
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from skmeth._blocks.threads import in_threads
 from skmeth.io._alignments import streams
 from skmeth.io._alignments.axis import Axis, Spans
 from skmeth.io._alignments.fragments import Filters
@@ -21,28 +22,30 @@ _INFLATION = 4  # about how many bytes of records a byte of BAM holds
 _ENOUGH = 1 / 8  # of what was wanted; with less, most of the file is of no use
 
 
-def sample_reads(header: Header, axis: Axis, filters: Filters) -> list[Batch]:
+def sample_reads(header: Header, axis: Axis, filters: Filters, n_jobs: int | None) -> list[Batch]:
     """The reads that pass the filters, each a fragment of its own. A small file gives all."""
     n_bytes = int(np.clip(_SHARE * header.size, _LEAST, _MOST))
     batches = []
     if header.size > n_bytes and header.is_bam:
         offsets = np.linspace(0, header.size, n_bytes // _STRETCH, endpoint=False, dtype=np.int64)
         read = partial(_stretch, header, axis.bounds(header), filters)
-        batches = [read(offset) for offset in offsets + (offsets[1] - _STRETCH) // 2]
+        batches = list(in_threads(read, (offsets + (offsets[1] - _STRETCH) // 2).tolist(), n_jobs))
     elif header.size > n_bytes and header.has_index:
         starts = np.linspace(0, axis.size, n_bytes // _STRETCH, endpoint=False, dtype=np.int64)
         windows = Spans.joining(starts, starts + starts[1] * n_bytes // header.size)
-        batches = _first_reads(header, axis, filters, windows, n_bytes)
+        batches = first_reads(header, axis, filters, windows, n_bytes)
     if sum(map(_size, batches)) < _ENOUGH * _INFLATION * n_bytes:
-        return _first_reads(header, axis, filters, None, n_bytes)
+        return first_reads(header, axis, filters, None, n_bytes)
     return batches
 
 
-def _first_reads(
-    header: Header, axis: Axis, filters: Filters, within: Spans | None, n_bytes: int
+def first_reads(
+    header: Header, axis: Axis, filters: Filters, within: Spans | None, n_bytes: int = _LEAST
 ) -> list[Batch]:
+    """The first reads that pass the filters, and that start within the spans if there are any."""
     batches, size = [], 0
-    with closing(walk(header, axis, _passing, filters, within=within, join_mates=False)) as walked:
+    passing = partial(_passing, within=within)
+    with closing(walk(header, axis, passing, filters, within=within, join_mates=False)) as walked:
         for batch in walked:
             if len(batch.reads):
                 batches.append(batch)
@@ -68,8 +71,11 @@ def _stretch(header: Header, bounds: np.ndarray, filters: Filters, offset: int) 
     return _passing(Batch(data, reads))
 
 
-def _passing(batch: Batch) -> Batch:
-    return batch._replace(reads=batch.reads.compress(batch.reads["verdict"] == KEPT))
+def _passing(batch: Batch, within: Spans | None = None) -> Batch:
+    keep = batch.reads["verdict"] == KEPT
+    if within is not None:
+        keep &= within.hold(batch.reads["start"])
+    return batch._replace(reads=batch.reads.compress(keep))
 
 
 def _size(batch: Batch) -> int:

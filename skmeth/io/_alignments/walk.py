@@ -15,7 +15,7 @@ from skmeth.io._alignments.axis import Axis, Spans
 from skmeth.io._alignments.fragments import MAX_INSERT, Filters, Joined, Joiner
 from skmeth.io._alignments.headers import Header
 from skmeth.io._alignments.loops import loop
-from skmeth.io._alignments.opening import blaming
+from skmeth.io._alignments.opening import blaming, check_index
 from skmeth.io._alignments.records import FAULTS, READ, count_records, parse_records
 
 T = TypeVar("T")
@@ -71,6 +71,7 @@ def _pieces(
         share = (windows.end - windows.start).sum() / np.diff(bounds).sum()
         spared = header.size * (1 - _SAMTOOLS_COST * share)
         if not header.is_bam or spared > _SAMTOOLS_START_BYTES:
+            check_index(header.path, header.fasta)
             bed = _as_bed(within.widened(MAX_INSERT), header, bounds)
     with blaming(header.path, is_cram=header.is_cram):
         if header.is_bam and bed is None:

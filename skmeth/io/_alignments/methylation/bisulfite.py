@@ -9,20 +9,19 @@ from skmeth._genome.cytosines import PLUS, UNSTATED
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.hits import find_hits, reconcile
-from skmeth.io._alignments.loops import loop, step
+from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.methylation.comparison import compare, mend_strands
 from skmeth.io._alignments.methylation.genome import Targets
 from skmeth.io._alignments.methylation.snps import breaks_cpg
 from skmeth.io._alignments.records import (
-    HARD_CLIP,
     IS_SUPPLEMENTARY,
-    REVERSE,
     SAME,
     SECOND,
     A,
     C,
     G,
     T,
+    is_trimmed,
     uint32,
 )
 from skmeth.io._alignments.verdicts import KEPT
@@ -68,17 +67,6 @@ class BisulfiteCaller:
         return hits
 
 
-@step
-def from_ends(read: np.record, offset: int) -> tuple[int, int]:
-    """How many bases were sequenced before one, and after it."""
-    left, right = offset, read.length - 1 - offset
-    if read.first_operation & 15 == HARD_CLIP:
-        left += read.first_operation >> 4
-    if read.last_operation & 15 == HARD_CLIP:
-        right += read.last_operation >> 4
-    return (right, left) if read.flag & REVERSE else (left, right)
-
-
 @loop
 def _screen(
     data: np.ndarray,
@@ -94,9 +82,7 @@ def _screen(
         read = reads[hit.read]
         if hit.verdict != KEPT or read.strand != strand[hit.place]:
             continue
-        before, after = from_ends(read, hit.offset)
-        mate = 1 if read.flag & SECOND else 0
-        if before < trim[mate, 0] or after < trim[mate, 1]:
+        if is_trimmed(read, hit.offset, trim):
             hit.verdict = verdicts.READ_END
         elif mask_snps and breaks_cpg(data, read, hit.offset, read.strand, context[hit.place]):
             hit.verdict = verdicts.SNP

@@ -67,6 +67,7 @@ def count_methylation(
     min_baseq: int = Rules.min_baseq,
     keep_duplicates: bool | None = None,
     proper_pairs: bool = True,
+    spike_in: str | None = None,
     sites: Sites | None = None,
     obs: Source | None = None,
     store: PathLike | None = None,
@@ -94,8 +95,8 @@ def count_methylation(
         The least confidence of a call in ML; 0 keeps all. By default, each file's most doubtful
         tenth of calls is left out.
     trim : int or four of them, optional
-        The bases to leave out at the start and the end of read 1, then of read 2, for bisulfite.
-        By default, those that are found to be biased, and the bases that RRBS fills in.
+        The bases to leave out at the start and the end of read 1, then of read 2. By default, in
+        bisulfite reads, those that are found to be biased, and those that RRBS fills in.
     mates : {"better", "first"}, default="better"
         Where mates overlap, take the better base; or read 1, as Bismark and DRAGEN do.
     min_mapq, min_baseq : int, default=10
@@ -104,6 +105,8 @@ def count_methylation(
         Count reads that are flagged as duplicates. By default, only in RRBS libraries.
     proper_pairs : bool, default=True
         Leave out paired reads that are not flagged as proper pairs.
+    spike_in : str, optional
+        An unmethylated contig, such as lambda or a plastid, on which to measure the conversion.
     sites, obs, store
         As for :func:`read_bisulfite`.
     n_jobs : int, default=-1
@@ -112,9 +115,9 @@ def count_methylation(
     Returns
     -------
     AnnData
-        As from :func:`read_bisulfite`. ``obs`` has for each reason the calls ``left_out_...``. For
-        bisulfite it has the ``conversion`` of CHH, whether the library is ``rrbs``, and the bases
-        ``trimmed_...``, and ``uns["mbias"]`` has the curves. For tags it has ``min_probability``.
+        As from :func:`read_bisulfite`. ``obs`` has for each reason the calls ``left_out_...``,
+        the bases ``trimmed_...``, whether the library is ``rrbs``, and its ``conversion`` or its
+        ``min_probability``. ``uns["mbias"]`` has the levels along bisulfite reads.
 
     Examples
     --------
@@ -140,6 +143,7 @@ def count_methylation(
         min_baseq=min_baseq,
         keep_duplicates=keep_duplicates,
         proper_pairs=proper_pairs,
+        spike_in=spike_in,
     )
     contexts = wanted_contexts(context)
     if variants is not None and not mask_snps:
@@ -158,7 +162,8 @@ def count_methylation(
     if genotypes is not None:
         _check_alleles(genotypes.var, genome)
     surveys = [
-        survey_file(each, genome, rules) for each in with_progress(headers, len(headers), "file")
+        survey_file(each, genome, rules, n_jobs)
+        for each in with_progress(headers, len(headers), "file")
     ]
     targets = genome.targets(modified_base(rules.modifications), contexts, within)
     if not len(targets.strand):

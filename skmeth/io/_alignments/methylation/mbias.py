@@ -1,35 +1,30 @@
 """Methylation by position in the read, which shows the artefacts of a library's ends (M-bias)."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
 from skmeth._kernels.reads import ReadCalls
 from skmeth._layout import keys
 from skmeth.io._alignments.loops import loop
-from skmeth.io._alignments.methylation.bisulfite import BisulfiteCaller, from_ends
+from skmeth.io._alignments.methylation.bisulfite import BisulfiteCaller
 from skmeth.io._alignments.methylation.genome import Targets
-from skmeth.io._alignments.records import SECOND
+from skmeth.io._alignments.records import SECOND, from_ends
 from skmeth.io._alignments.verdicts import METHYLATED
 from skmeth.io._alignments.walk import Batch
 
 _LONGEST_CURVE = 300  # bases from an end: the longest reads of short-read sequencers
 
 
-def calls_by_cycle(batches: Sequence[Batch], caller: BisulfiteCaller, cpgs: Targets) -> ReadCalls:
+def calls_by_cycle(batch: Batch, caller: BisulfiteCaller, cpgs: Targets) -> ReadCalls:
     """The calls of reads that were not joined to their mates."""
-    parts = []
-    for batch in batches:
-        batch.reads["verdict"] = caller.filters.verdicts(batch.reads)
-        hits = caller.calls(batch, cpgs)
-        hits = hits.compress(hits["verdict"] <= METHYLATED)
-        mate = batch.reads["flag"][hits["read"]] & SECOND > 0
-        before, after = np.empty((2, len(hits)), np.int64)
-        _measure(batch.reads, hits, before, after)
-        site = hits["place"].astype(np.int64) >> 1
-        parts.append(ReadCalls(site, mate, before, after, hits["verdict"] == METHYLATED))
-    return ReadCalls(*map(np.concatenate, zip(*parts, strict=True)))
+    batch.reads["verdict"] = caller.filters.verdicts(batch.reads)
+    hits = caller.calls(batch, cpgs)
+    hits = hits.compress(hits["verdict"] <= METHYLATED)
+    mate = batch.reads["flag"][hits["read"]] & SECOND > 0
+    before, after = np.empty((2, len(hits)), np.int64)
+    _measure(batch.reads, hits, before, after)
+    site = hits["place"].astype(np.int64) >> 1
+    return ReadCalls(site, mate, before, after, hits["verdict"] == METHYLATED)
 
 
 def mbias_table(calls: ReadCalls, trim: np.ndarray) -> pd.DataFrame:

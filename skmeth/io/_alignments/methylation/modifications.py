@@ -5,6 +5,7 @@ bases that are skipped, and how many to skip before each call. ML has the calls'
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
@@ -20,7 +21,16 @@ from skmeth.io._alignments.loops import loop, step
 from skmeth.io._alignments.methylation.genome import Genome, Targets
 from skmeth.io._alignments.methylation.rules import CHEBI, letter_code, modified_base
 from skmeth.io._alignments.methylation.snps import breaks_cpg
-from skmeth.io._alignments.records import ABSENT, BASE_CODES, HARD_CLIP, REVERSE, N, base_at, byte
+from skmeth.io._alignments.records import (
+    ABSENT,
+    BASE_CODES,
+    HARD_CLIP,
+    REVERSE,
+    N,
+    base_at,
+    byte,
+    is_trimmed,
+)
 from skmeth.io._alignments.verdicts import KEPT
 from skmeth.io._alignments.walk import Batch
 
@@ -41,7 +51,7 @@ _ODDS = np.dtype(
     align=True,
 )
 
-_GROUP = re.compile(rb"(?:^|;)[ACGTUN][-+]([A-Za-z]+|\d+)")
+_GROUP = re.compile(rb"[ACGTUN][-+]([A-Za-z]+|\d{1,12})([.?]?)")
 _MM_BASES = BASE_CODES.astype(np.int64)
 _MM_BASES[list(b"UN")] = records.T, N
 _COMPLEMENTS = np.array([int(f"{code:04b}"[::-1], 2) for code in range(16)])
@@ -49,7 +59,7 @@ _COMMA, _SEMICOLON, _PLUS, _MINUS, _DOT, _QUESTION, _ZERO = b",;+-.?0"
 _MAX_CODES = 52  # in a group: the letters
 _MAX_NUMBER = 2**40  # beyond any skip or ChEBI number, and far from overflow
 _FAILED = -1
-_READS_FOR_CONTEXTS = 2
+_READS_FOR_CODES, _READS_FOR_CONTEXTS = 200, 10  # of each batch
 
 
 class _Scratch(NamedTuple):
@@ -71,6 +81,7 @@ class TagCaller:
     filters: Filters
     codes: list[str]  # that count as methylated
     min_probability: float
+    trim: np.ndarray  # mates x (5', 3')
     merge_strands: bool
     mask_snps: bool
     only_cpgs: bool  # the basecaller called nothing else, whatever its tags imply
@@ -90,7 +101,9 @@ class TagCaller:
         wanted = np.array([number for code in self.codes for number in _numbers(code)])
         _decode(data, reads, hits, targets.strand, base, wanted, odds, _Scratch.of(reads))
         switches = bool(self.mask_snps), bool(self.only_cpgs)
-        _screen(data, reads, hits, odds, targets.strand, targets.context, base, *switches)
+        _screen(
+            data, reads, hits, odds, targets.strand, targets.context, base, self.trim, *switches
+        )
         reconcile(reads, hits)
         _call(hits, odds, float(self.min_probability * CERTAIN))
         if self.merge_strands:
@@ -98,18 +111,22 @@ class TagCaller:
         return hits, odds
 
 
-def codes_in(batch: Batch, n_reads: int) -> set[str]:
-    """The codes in the MM tags of the first reads that have one."""
-    found: set[str] = set()
-    for read in batch.reads[batch.reads["mm_at"] != ABSENT][:n_reads]:
-        text = batch.data[read["mm_at"] : read["last_byte"]].tobytes().partition(b"\0")[0]
-        for codes in map(bytes.decode, _GROUP.findall(text)):
-            found.update([letter_code(codes)] if codes.isdecimal() else codes)
-    return found
+def codes_in(batches: Sequence[Batch]) -> dict[str, set[str]]:
+    """The codes in the first reads' MM tags, and their marks for skipped bases: ".", "?" or ""."""
+    found = defaultdict(set)
+    for data, reads, _ in batches:
+        tagged = reads[reads["mm_at"] != ABSENT][:_READS_FOR_CODES]
+        for start, end in tagged[["mm_at", "last_byte"]].tolist():
+            groups = data[start:end].tobytes().partition(b"\0")[0].split(b";")
+            for group in filter(None, map(_GROUP.match, groups)):
+                codes = group[1].decode()
+                for code in [letter_code(codes)] if codes.isdecimal() else codes:
+                    found[code].add(group[2].decode())
+    return dict(found)
 
 
 def calls_only_cpgs(batches: Sequence[Batch], caller: TagCaller, genome: Genome) -> bool:
-    """Whether no read lists a cytosine outside its CpGs. Old HiFi files do not flag that."""
+    """Whether no read lists a cytosine outside its CpGs."""
     for batch in batches:
         if len(batch.reads):
             few = Batch(batch.data, batch.reads[:_READS_FOR_CONTEXTS].copy())
@@ -305,6 +322,7 @@ def _screen(
     strand: np.ndarray,
     context: np.ndarray,
     base: int,
+    trim: np.ndarray,
     mask_snps: bool,
     only_cpgs: bool,
 ) -> None:
@@ -317,6 +335,8 @@ def _screen(
             hit.verdict = verdicts.OTHER_STRAND
         elif hit.verdict != KEPT:
             continue
+        elif is_trimmed(read, hit.offset, trim):
+            hit.verdict = verdicts.READ_END
         elif hit.base != (base if side == PLUS else _COMPLEMENTS[base]):
             hit.verdict = verdicts.OTHER_BASE
         elif mask_snps and breaks_cpg(data, read, hit.offset, side, kind):

@@ -1,5 +1,6 @@
 """What the user asked of every file's reads."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -16,6 +17,7 @@ _BASE_OF = {code: base for base, codes in _BASES.items() for code in codes}
 # The specification's ChEBI numbers for those codes.
 CHEBI = {"m": 27551, "h": 76792, "f": 76794, "c": 76793, "g": 16964}
 CHEBI |= {"e": 80961, "b": 17477, "a": 28871, "o": 44605}
+_CHEBI_NUMBER = re.compile("[0-9]{1,12}")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Rules:
     min_baseq: int = 10
     keep_duplicates: bool | None = None
     proper_pairs: bool = True
+    spike_in: str | None = None
 
     def __post_init__(self) -> None:
         check_whole("min_mapq", self.min_mapq, 0, 255)
@@ -40,14 +43,13 @@ class Rules:
         check_option("keep_duplicates", self.keep_duplicates, (None, True, False))
         if self.min_probability is not None:
             check_between("min_probability", self.min_probability, 0, 1, closed=True)
-        if self.trim is not None:
-            trimmed_ends(self.trim)
+        trimmed_ends(self.trim)
         modified_base(self.modifications)
 
 
-def trimmed_ends(trim: int | Sequence[int]) -> np.ndarray:
+def trimmed_ends(trim: Trim) -> np.ndarray:
     """Mates x (5', 3'): the bases to leave out."""
-    values = one_or_many(trim)  # type: ignore[arg-type]
+    values = [0] if trim is None else one_or_many(trim)  # type: ignore[arg-type]
     if len(values) not in (1, 4):
         raise ValueError(
             f"trim={trim!r} is not valid. Give one number, or four: the start and the end of read "
@@ -66,7 +68,7 @@ def letter_code(code: str) -> str:
 def modified_base(modifications: list[str] | None) -> str:
     """The one base that bears the modifications. A number without a letter is taken for C's."""
     codes = [letter_code(code) for code in modifications or "m"]
-    bases = {"C" if code.isdecimal() else _BASE_OF.get(code) for code in codes}
+    bases = {"C" if _CHEBI_NUMBER.fullmatch(code) else _BASE_OF.get(code) for code in codes}
     base = bases.pop()
     if bases or base is None:
         raise ValueError(

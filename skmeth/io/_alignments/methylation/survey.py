@@ -1,14 +1,17 @@
 """Learn from a sample of a file's reads what kind it is, and how it is to be read."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from skmeth._blocks.threads import in_threads
+from skmeth._genome.contigs import plain_contig
 from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
 from skmeth._genome.reference import SAME_REFERENCE, check_holds
-from skmeth._kernels.reads import biased_ends, least_confidence
+from skmeth._kernels.reads import ReadCalls, biased_ends, least_confidence
 from skmeth._layout import keys
 from skmeth._warnings import warn
 from skmeth.io._alignments import verdicts
@@ -17,7 +20,7 @@ from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.headers import Header
 from skmeth.io._alignments.methylation.bisulfite import CUT_SITES, BisulfiteCaller
 from skmeth.io._alignments.methylation.comparison import compare, mend_strands
-from skmeth.io._alignments.methylation.genome import Genome
+from skmeth.io._alignments.methylation.genome import Genome, Targets
 from skmeth.io._alignments.methylation.mbias import calls_by_cycle, mbias_table
 from skmeth.io._alignments.methylation.modifications import (
     CERTAIN,
@@ -27,7 +30,7 @@ from skmeth.io._alignments.methylation.modifications import (
 )
 from skmeth.io._alignments.methylation.rules import Rules, letter_code, modified_base, trimmed_ends
 from skmeth.io._alignments.records import ABSENT, IS_DUPLICATE, REVERSE, five_prime_ends
-from skmeth.io._alignments.sampling import sample_reads
+from skmeth.io._alignments.sampling import first_reads, sample_reads
 from skmeth.io._alignments.walk import Batch
 from skmeth.io._calls.options import ANY_ON_CYTOSINE, METHYL
 
@@ -50,7 +53,6 @@ _MIN_AT_CUT = 0.25
 _CLIPPED_AT_CUT = 3  # bases that trimming may have taken from a read's start
 _MANY_DUPLICATES = 0.75  # sheared libraries seldom have so many, and amplicons nearly always
 _MAX_BAD_TAGS = 0.5
-_READS_FOR_CODES = 20  # of each batch
 
 
 class Survey(NamedTuple):
@@ -61,10 +63,19 @@ class Survey(NamedTuple):
     mbias: pd.DataFrame | None
 
 
-def survey_file(header: Header, genome: Genome, rules: Rules) -> Survey:
+class _Sample(NamedTuple):
+    """Reads from all over a file."""
+
+    header: Header
+    batches: list[Batch]
+    few: np.ndarray  # of those reads
+    comparison: np.ndarray  # of the few with the genome
+
+
+def survey_file(header: Header, genome: Genome, rules: Rules, n_jobs: int | None = 1) -> Survey:
     """Refuse a file that is of the wrong kind or genome, before any is read whole."""
     filters = Filters(rules.min_mapq, True, rules.proper_pairs)
-    batches = sample_reads(header, genome.axis, filters)
+    batches = sample_reads(header, genome.axis, filters, n_jobs)
     if not batches:
         raise ValueError(
             f"{header.path} has no aligned read that passes min_mapq={rules.min_mapq} and "
@@ -83,73 +94,51 @@ def survey_file(header: Header, genome: Genome, rules: Rules) -> Survey:
             "MM and ML tags. Align converted reads with Bismark, DRAGEN, bwa-meth, BISCUIT or "
             "BSMAP; for long reads, keep the tags with samtools fastq -T MM,ML and minimap2 -y."
         )
-    step = max(sum(len(batch.reads) for batch in batches) // _READS_COMPARED, 1)
-    few = [Batch(batch.data, batch.reads[::step].copy()) for batch in batches]
-    counts = np.concatenate([compare(batch, genome.bases) for batch in few])
-    _check_reference(header.path, genome, counts)
-    if n_tagged > n_converted:
-        return _of_tags(header.path, batches, genome, rules)
-    compared = np.concatenate([batch.reads for batch in few])
-    return _of_bisulfite(header.path, batches, genome, rules, compared, counts)
+    sample = _compared(header, batches, genome)
+    _check_reference(sample, genome)
+    learn = _of_tags if n_tagged > n_converted else _of_bisulfite
+    return learn(sample, genome, rules, n_jobs)
 
 
-def _check_reference(path: str, genome: Genome, counts: np.ndarray) -> None:
-    aligned, differing = counts["aligned"].sum(), counts["differing"].sum()
+def _compared(header: Header, batches: list[Batch], genome: Genome) -> _Sample:
+    stride = max(sum(len(batch.reads) for batch in batches) // _READS_COMPARED, 1)
+    few = [Batch(batch.data, batch.reads[::stride].copy()) for batch in batches]
+    comparison = np.concatenate([compare(batch, genome.bases) for batch in few])
+    return _Sample(header, batches, np.concatenate([batch.reads for batch in few]), comparison)
+
+
+def _check_reference(sample: _Sample, genome: Genome) -> None:
+    aligned, differing = (sample.comparison[key].sum() for key in ("aligned", "differing"))
     if aligned >= _FEWEST_BASES and differing > _MAX_DIFFERING * aligned:
         raise ValueError(
-            f"{genome.name} contradicts {path}: {differing / aligned:.0%} of the reads' bases "
-            f"differ from it. {SAME_REFERENCE}."
+            f"{genome.name} contradicts {sample.header.path}: {differing / aligned:.0%} of the "
+            f"reads' bases differ from it. {SAME_REFERENCE}."
         )
 
 
-def _conversion(path: str, strand: np.ndarray, counts: np.ndarray) -> float:
-    """The share of cytosines in CHH that read as T, on each read's own strand."""
-    own = strand[:, None] == [PLUS, MINUS]
-    total = counts["chh"][own].sum()
-    if total < _FEWEST_BASES:
-        return np.nan
-    conversion = counts["chh_converted"][own].sum() / total
-    found = f"{conversion:.0%} of its cytosines in CHH read as T"
-    if conversion < _MIN_CONVERSION:
-        raise ValueError(
-            f"{path} was not converted: only {found}. Give bisulfite or EM-seq reads. Those of "
-            "TAPS and 5-base kits, which convert the methylated cytosines, are not supported."
-        )
-    if conversion < _POOR_CONVERSION:
-        warn(
-            f"{path} may be poorly converted: only {found}. Unless this tissue methylates CHH, as "
-            "plants' and neurons do, its levels are too high."
-        )
-    return float(conversion)
+def _notes(trim: np.ndarray, *, is_digest: bool) -> dict[str, object]:
+    return {keys.RRBS: is_digest, **dict(zip(keys.TRIMMED, trim.ravel().tolist(), strict=True))}
 
 
-def _of_bisulfite(
-    path: str,
-    batches: list[Batch],
-    genome: Genome,
-    rules: Rules,
-    reads: np.ndarray,
-    counts: np.ndarray,
-) -> Survey:
-    """``reads`` are a few from the batches, and ``counts`` their comparison with the genome."""
+def _of_bisulfite(sample: _Sample, genome: Genome, rules: Rules, n_jobs: int | None) -> Survey:
+    path = sample.header.path
     if not {METHYL, ANY_ON_CYTOSINE} & set(map(letter_code, rules.modifications or [METHYL])):
         raise ValueError(
             f"{path} has bisulfite reads, which cannot give modification={rules.modifications}. "
             "Leave that out."
         )
-    mislabelled = mend_strands(reads, counts) / len(reads)
-    conversion = _conversion(path, reads["strand"], counts)
-    is_digest = _share_at_cut_sites(reads, genome) > _MIN_AT_CUT
+    mislabelled = mend_strands(sample.few, sample.comparison) / len(sample.few)
+    conversion = _checked_conversion(sample, genome, rules)
+    is_digest = _share_at_cut_sites(sample.few, genome) > _MIN_AT_CUT
     keep_duplicates = is_digest if rules.keep_duplicates is None else rules.keep_duplicates
-    duplicates = np.mean(reads["flag"] & IS_DUPLICATE > 0)
+    duplicates = np.mean(sample.few["flag"] & IS_DUPLICATE > 0)
     if rules.keep_duplicates is None and not is_digest and duplicates > _MANY_DUPLICATES:
         warn(
             f"{duplicates:.0%} of the reads of {path} are flagged as duplicates, and are left out. "
             "If they are of amplicons or a digest, give keep_duplicates=True; else False."
         )
-    filters = Filters(rules.min_mapq, keep_duplicates, rules.proper_pairs)
     untrimmed = BisulfiteCaller(
-        filters,
+        Filters(rules.min_mapq, keep_duplicates, rules.proper_pairs),
         rules.min_baseq,
         trim=trimmed_ends(0),
         first_mate=rules.mates == "first",
@@ -158,13 +147,56 @@ def _of_bisulfite(
         check_strands=mislabelled > _MAX_MISLABELLED,
         genome=genome.bases,
     )
-    calls = calls_by_cycle(batches, untrimmed, genome.cpgs)
+    by_cycle = partial(calls_by_cycle, caller=untrimmed, cpgs=genome.cpgs)
+    parts = in_threads(by_cycle, sample.batches, n_jobs)
+    calls = ReadCalls(*map(np.concatenate, zip(*parts, strict=True)))
     trim = (
         biased_ends(calls, is_digest=is_digest) if rules.trim is None else trimmed_ends(rules.trim)
     )
-    notes: dict[str, object] = {keys.CONVERSION: conversion, keys.RRBS: is_digest}
-    notes |= dict(zip(keys.TRIMMED, trim.ravel().tolist(), strict=True))
+    notes = {keys.CONVERSION: conversion, **_notes(trim, is_digest=is_digest)}
     return Survey(replace(untrimmed, trim=trim), BISULFITE, [], notes, mbias_table(calls, trim))
+
+
+def _checked_conversion(sample: _Sample, genome: Genome, rules: Rules) -> float:
+    path = sample.header.path
+    if rules.spike_in is not None:
+        sample = _spike_in(sample.header, genome, rules)
+    own = sample.few["strand"][:, None] == [PLUS, MINUS]
+    total = sample.comparison["chh"][own].sum()
+    if total < _FEWEST_BASES:
+        return np.nan
+    conversion = sample.comparison["chh_converted"][own].sum() / total
+    found = f"{conversion:.0%} of its cytosines in CHH read as T"
+    if conversion < _MIN_CONVERSION:
+        raise ValueError(
+            f"{path} was not converted: only {found}. Give bisulfite or EM-seq reads. Those of "
+            "TAPS and 5-base kits, which convert the methylated cytosines, are not supported."
+        )
+    if conversion < _POOR_CONVERSION:
+        warn(
+            f"{path} may be poorly converted, which inflates every level: only {found}. If these "
+            "are methylated, as in plants and neurons, name an unmethylated contig as spike_in=."
+        )
+    return float(conversion)
+
+
+def _spike_in(header: Header, genome: Genome, rules: Rules) -> _Sample:
+    """The reads of the unmethylated contig."""
+    contig = plain_contig(rules.spike_in)
+    if contig not in header.contigs or contig not in genome.lengths:
+        raise ValueError(
+            f"spike_in={rules.spike_in!r} is not a contig of both {header.path} and {genome.name}."
+        )
+    number = [genome.axis.numbers[contig]]
+    start = genome.axis.origins[number]
+    within = Spans(start, start + genome.axis.lengths[number])
+    filters = Filters(rules.min_mapq, True, rules.proper_pairs)
+    batches = first_reads(header, genome.axis, filters, within)
+    if not batches:
+        raise ValueError(f"{header.path} has no read on spike_in={rules.spike_in!r}. Leave it out.")
+    sample = _compared(header, batches, genome)
+    mend_strands(sample.few, sample.comparison)
+    return sample
 
 
 def _share_at_cut_sites(reads: np.ndarray, genome: Genome) -> float:
@@ -178,43 +210,53 @@ def _share_at_cut_sites(reads: np.ndarray, genome: Genome) -> float:
     return float(at_cut.mean())
 
 
-def _of_tags(path: str, batches: list[Batch], genome: Genome, rules: Rules) -> Survey:
-    found = set().union(*(codes_in(batch, _READS_FOR_CODES) for batch in batches))
-    default = ANY_ON_CYTOSINE if ANY_ON_CYTOSINE in found and METHYL not in found else METHYL
-    asked = dict.fromkeys(map(letter_code, rules.modifications or [default]))
-    codes = [code for code in asked if code in found]
-    if not codes:
+def _of_tags(sample: _Sample, genome: Genome, rules: Rules, n_jobs: int | None) -> Survey:
+    path, batches = sample.header.path, sample.batches
+    marks = codes_in(batches)
+    default = ANY_ON_CYTOSINE if ANY_ON_CYTOSINE in marks and METHYL not in marks else METHYL
+    asked = list(dict.fromkeys(map(letter_code, rules.modifications or [default])))
+    found = [code for code in asked if code in marks]
+    if not found:
         raise ValueError(
-            f"{path} has no calls of the modification {list(asked)}: its MM tags have "
-            f"{sorted(found)}. Ask for what it has with modification=."
+            f"{path} has no calls of the modification {asked}: its MM tags have {sorted(marks)}. "
+            "Ask for what it has with modification=."
         )
-    base = modified_base(codes)
     caller = TagCaller(
         Filters(rules.min_mapq, bool(rules.keep_duplicates), rules.proper_pairs),
-        codes,
+        asked,
         min_probability=0,
+        trim=trimmed_ends(rules.trim),
         merge_strands=rules.merge_strands,
         mask_snps=rules.mask_snps,
         only_cpgs=False,
     )
-    if base == "C":
+    on_cytosine = modified_base(asked) == "C"
+    if on_cytosine and all(marks[code] == {""} for code in found):  # as in early HiFi files
         caller = replace(caller, only_cpgs=calls_only_cpgs(batches, caller, genome))
-    confidence, verdict = [], []
-    for batch in batches:
-        spans = Spans.joining(batch.reads["start"], batch.reads["end"])
-        targets = genome.cpgs if base == "C" else genome.targets(base, None, spans)
-        hits, odds = caller.weighed_calls(batch, targets)
-        confidence.append(odds["confidence"][hits["verdict"] <= verdicts.METHYLATED])
-        verdict.append(batch.reads["verdict"])
-    n = verdicts.count_verdicts(np.concatenate(verdict))
-    if n[verdicts.BAD_TAGS] > _MAX_BAD_TAGS * (n[verdicts.BAD_TAGS] + n[verdicts.KEPT]):
+    weigh = partial(
+        _confidence, caller=caller, genome=genome, cpgs=genome.cpgs if on_cytosine else None
+    )
+    confidence = np.concatenate(list(in_threads(weigh, batches, n_jobs)))
+    _check_tags(path, np.concatenate([batch.reads["verdict"] for batch in batches]))
+    least = least_confidence(confidence) if rules.min_probability is None else rules.min_probability
+    notes = {keys.MIN_PROBABILITY: float(least), **_notes(caller.trim, is_digest=False)}
+    return Survey(replace(caller, min_probability=least), MODBAM, found, notes, None)
+
+
+def _confidence(
+    batch: Batch, caller: TagCaller, genome: Genome, cpgs: Targets | None
+) -> np.ndarray:
+    """Of the calls at all CpGs, or at all of another base, so that no choice of sites moves it."""
+    spans = Spans.joining(batch.reads["start"], batch.reads["end"])
+    targets = cpgs or genome.targets(modified_base(caller.codes), None, spans)
+    hits, odds = caller.weighed_calls(batch, targets)
+    return odds["confidence"][hits["verdict"] <= verdicts.METHYLATED] / CERTAIN
+
+
+def _check_tags(path: str, verdict: np.ndarray) -> None:
+    bad, good = (verdict == verdicts.BAD_TAGS).sum(), (verdict == verdicts.KEPT).sum()
+    if bad > _MAX_BAD_TAGS * (bad + good):
         raise ValueError(
-            f"The MM and ML tags of {path} do not fit its reads: {n[verdicts.BAD_TAGS]} were "
-            f"checked and failed, and {n[verdicts.KEPT]} passed. If the reads were trimmed or "
-            "hard-clipped after basecalling, align the whole reads, or use modkit repair."
+            f"The MM and ML tags of {path} do not fit {bad} of {bad + good} reads. If those were "
+            "trimmed or hard-clipped after basecalling, align them whole, or use modkit repair."
         )
-    least = rules.min_probability
-    if least is None:
-        least = least_confidence(np.concatenate(confidence) / CERTAIN)
-    notes: dict[str, object] = {keys.MIN_PROBABILITY: float(least)}
-    return Survey(replace(caller, min_probability=least), MODBAM, codes, notes, None)
