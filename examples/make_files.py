@@ -17,14 +17,14 @@ from skmeth import datasets
 LENGTH, READ = 600_000, 30
 
 
-def write_bam(path: Path, reads: Iterable[tuple[int, str]]) -> None:
+def write_bam(path: Path, reads: Iterable[tuple[int, str]], tags: str = "") -> None:
     """From each read's 0-based start and bases, in order."""
     with pysam.AlignmentFile(
         str(path), "wb", reference_names=["chr1"], reference_lengths=[LENGTH]
     ) as bam:
         for i, (start, bases) in enumerate(reads):
             line = f"read{i}\t0\tchr1\t{start + 1}\t60\t{READ}M\t*\t0\t0\t{bases}\t{'I' * READ}"
-            bam.write(pysam.AlignedSegment.fromstring(line, bam.header))
+            bam.write(pysam.AlignedSegment.fromstring(line + tags, bam.header))
     pysam.index(str(path))
 
 
@@ -81,6 +81,19 @@ def write_bisulfite(folder: Path) -> None:
     pd.DataFrame(cpgs.obs).to_csv(folder / "samples.csv", index_label="sample")
 
 
+def write_converted_reads(folder: Path, genome: str) -> None:
+    """Reads of the top strand, 70% methylated at CpGs, but for an artefact in their first bases."""
+    rng, reads = np.random.default_rng(0), []
+    for start in np.sort(rng.integers(5000, size=3000)):
+        kept = (rng.random(READ) < 0.7) & (np.arange(READ) >= 3)
+        bases = (
+            "T" if base == "C" and not (kept[i] and genome[start + i + 1] == "G") else base
+            for i, base in enumerate(genome[start : start + READ])
+        )
+        reads.append((start, "".join(bases)))
+    write_bam(folder / "colon.bam", reads, "\tXG:Z:CT")
+
+
 def make_files(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     genome = "".join(np.random.default_rng(0).choice(list("ACGT"), LENGTH))
@@ -88,6 +101,7 @@ def make_files(folder: Path) -> None:
     write_enrichment(folder, genome)
     write_digest(folder, genome)
     write_bisulfite(folder)
+    write_converted_reads(folder, genome)
 
 
 if __name__ == "__main__":

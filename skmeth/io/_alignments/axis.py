@@ -13,7 +13,7 @@ from skmeth.io._alignments.headers import Header
 from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.verdicts import KEPT
 
-GAP = 8  # bases around each contig, so that no context or cut site reaches into the next
+_GAP = 8  # bases around each contig, so that no context or cut site reaches into the next
 OFF_AXIS = -1
 
 
@@ -52,8 +52,8 @@ class Axis:
         self.numbers = {plain: number for number, plain in enumerate(contigs)}
         self.names = pd.Index([name for name, _ in contigs.values()])
         self.lengths = np.array([length for _, length in contigs.values()], np.int64)
-        self.origins = np.cumsum(self.lengths + GAP) - self.lengths
-        self.size = int((self.lengths + GAP).sum()) + GAP
+        self.origins = np.cumsum(self.lengths + _GAP) - self.lengths
+        self.size = int((self.lengths + _GAP).sum()) + _GAP
 
     def bounds(self, header: Header) -> np.ndarray:
         """Contigs x 2: where each contig of a file starts and ends, in the file's order."""

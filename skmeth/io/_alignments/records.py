@@ -246,7 +246,7 @@ def _parse_tags(data: np.ndarray, at: int, read: np.record) -> bool:
         elif kind == _ARRAY:
             _note_array(data, read, tag, value)
         elif kind in (_TEXT, _CHARACTER):
-            if tag in (_XG, _XR, _YD, _ZS) and read.strand == UNSTATED:
+            if tag in (_XG, _YD, _ZS) and read.strand == UNSTATED:
                 read.strand = _STRANDS[byte(data, value)]
             elif tag == _XR:
                 read_conversion = _STRANDS[byte(data, value)]

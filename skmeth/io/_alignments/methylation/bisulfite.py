@@ -15,6 +15,7 @@ from skmeth.io._alignments.methylation.genome import Targets
 from skmeth.io._alignments.methylation.snps import breaks_cpg
 from skmeth.io._alignments.records import (
     IS_SUPPLEMENTARY,
+    REVERSE,
     SAME,
     SECOND,
     A,
@@ -40,7 +41,7 @@ class BisulfiteCaller:
     filters: Filters
     min_baseq: int
     trim: np.ndarray  # mates x (5', 3')
-    first_mate: bool  # where mates overlap, read 2 is left out; else the better base counts
+    mates: str  # as for count_methylation
     mask_snps: bool
     drop_filled_in: bool
     check_strands: bool  # against the bases, which doubles the time
@@ -57,8 +58,8 @@ class BisulfiteCaller:
         verdict[(verdict == KEPT) & (reads["strand"] == UNSTATED)] = verdicts.NO_TAGS
         hits = find_hits(batch, targets.places)
         at, strand, context = targets.places.at, targets.strand, targets.context
-        if self.first_mate:
-            _drop_second_mates(reads, hits, at)
+        if self.mates != "better":
+            _drop_second_mates(reads, hits, at, self.mates == "bismark")
         if self.drop_filled_in:
             _drop_filled_in(reads, hits, at, strand, self.genome)
         _screen(batch.data, reads, hits, strand, context, self.trim, bool(self.mask_snps))
@@ -127,13 +128,18 @@ def _drop_filled_in(
 
 
 @loop
-def _drop_second_mates(reads: np.ndarray, hits: np.ndarray, at: np.ndarray) -> None:
-    """Leave out what read 2 has within read 1, whatever read 1 has there."""
+def _drop_second_mates(
+    reads: np.ndarray, hits: np.ndarray, at: np.ndarray, and_before: bool
+) -> None:
+    """Leave out what read 2 has within read 1, and perhaps before it, whatever read 1 has there."""
     for hit in hits:
         read = reads[hit.read]
         if hit.verdict != KEPT or not read.flag & SECOND:
             continue
         for other in reads[max(hit.read - 1, 0) : hit.read + 2]:
-            is_first = other.fragment == read.fragment and not other.flag & SECOND
-            if is_first and other.start <= at[hit.place] < other.end:
+            if other.fragment != read.fragment or other.flag & SECOND:
+                continue
+            past_start, short_of_end = other.start <= at[hit.place], at[hit.place] < other.end
+            is_reached = past_start if other.flag & REVERSE else short_of_end
+            if (past_start and short_of_end) or (and_before and is_reached):
                 hit.verdict = verdicts.SAME_FRAGMENT

@@ -11,16 +11,15 @@ from anndata import AnnData
 
 from skmeth._blocks.progress import with_progress
 from skmeth._genome.cytosines import BOTH, CG, MINUS, Cytosines
-from skmeth._genome.reference import check_holds, letters
+from skmeth._genome.reference import check_holds
 from skmeth._layout import keys
-from skmeth._layout.outputs import new_anndata
-from skmeth._layout.sites import site_places, table_intervals
 from skmeth.io._alignments import verdicts
-from skmeth.io._alignments.axis import OFF_AXIS, Axis, Extent, Spans
+from skmeth.io._alignments.axis import Axis, Extent, Spans
 from skmeth.io._alignments.headers import Header, check_one_build, read_headers
 from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.methylation import snps
 from skmeth.io._alignments.methylation.genome import Genome, Targets
+from skmeth.io._alignments.methylation.inputs import check_alleles, genotypes_by_file, wanted_spans
 from skmeth.io._alignments.methylation.rules import Rules, Trim, modified_base
 from skmeth.io._alignments.methylation.survey import Caller, Survey, survey_file
 from skmeth.io._alignments.verdicts import METHYLATED, MUTATED, UNMETHYLATED
@@ -30,11 +29,9 @@ from skmeth.io._calls.options import wanted_contexts, wanted_modifications
 from skmeth.io._calls.parse import Calls
 from skmeth.io._calls.stack import stack_calls, wanted_sites
 from skmeth.io._files import PathLike, Paths, existing
-from skmeth.io._tables.intervals import read_intervals
 from skmeth.io._tables.sheets import with_sample_sheet
 from skmeth.io._tables.table import Source
-from skmeth.io._variants.genotypes import Genotypes, read_genotypes, require_snp_columns
-from skmeth.io._variants.people import match_people
+from skmeth.io._variants.genotypes import Genotypes
 from skmeth.io._writers.zarr import check_replaceable
 
 _REASONS = verdicts.NAMES[verdicts.SECONDARY :]
@@ -97,8 +94,9 @@ def count_methylation(
     trim : int or four of them, optional
         The bases to leave out at the start and the end of read 1, then of read 2. By default, in
         bisulfite reads, those that are found to be biased, and those that RRBS fills in.
-    mates : {"better", "first"}, default="better"
-        Where mates overlap, take the better base; or read 1, as Bismark and DRAGEN do.
+    mates : {"better", "first", "bismark"}, default="better"
+        Where mates overlap, take the better base; or read 1, as DRAGEN does. Bismark also
+        leaves out any part of read 2 that lies before the start of read 1.
     min_mapq, min_baseq : int, default=10
         The second is for bisulfite. Reads without base qualities pass it.
     keep_duplicates : bool, optional
@@ -155,12 +153,12 @@ def count_methylation(
     check_one_build(headers)
     samples = with_sample_sheet(pd.DataFrame(index=[header.names[0] for header in headers]), obs)
     wanted = None if sites is None else wanted_sites(sites)
-    within = _wanted_spans(Axis(headers), regions, wanted)
-    genotypes = None if variants is None else _genotypes(variants, headers, people, samples)
+    within = wanted_spans(Axis(headers), regions, wanted)
+    genotypes = None if variants is None else genotypes_by_file(variants, headers, people, samples)
 
     genome = Genome(fasta, headers)
     if genotypes is not None:
-        _check_alleles(genotypes.var, genome)
+        check_alleles(genotypes.var, genome)
     surveys = [
         survey_file(each, genome, rules, n_jobs)
         for each in with_progress(headers, len(headers), "file")
@@ -184,52 +182,6 @@ def count_methylation(
 
     uns = _curves(surveys, samples.index)
     return stack_calls(counted(), samples, wanted, store, agreement=None, uns=uns)
-
-
-def _wanted_spans(axis: Axis, regions: Source | None, sites: pd.DataFrame | None) -> Spans | None:
-    spans = None if regions is None else axis.spans(table_intervals(read_intervals(regions)))
-    if sites is not None:
-        at = axis.locate(site_places(sites))
-        at = at[(at != OFF_AXIS) if spans is None else spans.hold(at)]
-        spans = Spans.joining(at, at + 1)
-    if spans is not None and not len(spans.start):
-        raise ValueError(
-            f"Nothing in {'regions=' if sites is None else 'sites='} is on the contigs of the "
-            f"reads, {list(axis.names[:3])}. Use the same genome build and contig names for both."
-        )
-    return spans
-
-
-def _genotypes(
-    variants: Genotypes,
-    headers: list[Header],
-    people: Mapping[str, str] | None,
-    samples: pd.DataFrame,
-) -> AnnData:
-    """A row for each file."""
-    known = read_genotypes(variants)
-    require_snp_columns(known.var, variants)
-    if not (known.layers[keys.GENOTYPE] >= 0).any():
-        raise ValueError(
-            "variants= has no genotypes. Give the samples' own calls, or leave it out."
-        )
-    names = [[*header.names, header.path] for header in headers]
-    person = match_people(names, known.obs_names, people, samples)
-    is_snp = known.var[[keys.REF, keys.ALT]].isin(list("ACGT")).all(axis=1).to_numpy()
-    layers = {keys.GENOTYPE: known.layers[keys.GENOTYPE][person][:, is_snp]}
-    return new_anndata(None, samples[[]], known.var[is_snp].copy(), layers=layers)
-
-
-def _check_alleles(var: pd.DataFrame, genome: Genome) -> None:
-    places = site_places(var)
-    shared = genome.reference.has(places)
-    if not shared.any():
-        raise ValueError(
-            f"No SNP of variants= is on the contigs of the reads: {list(places.contigs[:3])} "
-            f"against {list(genome.axis.names[:3])}. Use the same genome build for both."
-        )
-    places = places._replace(loci=places.loci[shared])
-    genome.reference.around_snps(places, letters(var[keys.REF])[shared], 0)
 
 
 def _curves(surveys: list[Survey], samples: pd.Index) -> dict[str, object]:

@@ -8,9 +8,8 @@ import numpy as np
 
 from skmeth._genome.contigs import plain_contig
 from skmeth._genome.cytosines import CG, COMPLEMENT, MINUS, PLUS, UNSTATED, from_reference
-from skmeth._genome.intervals import expand_ranges
 from skmeth._genome.reference import Reference
-from skmeth.io._alignments.axis import GAP, Axis, Spans
+from skmeth.io._alignments.axis import Axis, Spans
 from skmeth.io._alignments.headers import Header
 from skmeth.io._alignments.hits import Places
 from skmeth.io._fasta import contigs
@@ -50,6 +49,8 @@ class Genome:
         for header in headers:
             header.check_reference(fasta, self.lengths)
         self.reference = Reference(fasta, views)
+        known = np.array([self.lengths.get(contig, 0) for contig in self.axis.numbers])
+        self._known = Spans(self.axis.origins[known > 0], (self.axis.origins + known)[known > 0])
 
     def around(self, at: np.ndarray, before: int, after: int) -> np.ndarray:
         """Places x letters."""
@@ -67,8 +68,7 @@ class Genome:
         return self._scan(base, contexts, within)
 
     def _scan(self, base: str, contexts: list[int] | None, within: Spans | None) -> Targets:
-        whole = Spans(np.array([GAP]), np.array([self.axis.size - GAP]))
-        scanned = whole if within is None else within.widened(1)  # which takes in a CpG's C
+        scanned = self._known if within is None else within.widened(1)  # takes in a CpG's C
         parts = [(np.empty(0, np.int64), np.empty(0, np.int8), np.empty(0, np.int8))]
         for start in range(0, self.axis.size, _SCAN):
             spans = scanned.between(start, start + _SCAN)
@@ -77,7 +77,7 @@ class Genome:
             if (base, contexts) == ("C", [CG]):
                 at, strand, context = self._cpgs_in(spans.start[0], spans.end[-1])
             else:
-                at, strand, context = self._bases_among(expand_ranges(*spans)[0], base)
+                at, strand, context = self._bases_in(spans, base)
             keep = np.full(len(at), True)
             if base == "C" and contexts is not None:
                 keep &= np.isin(context, contexts)
@@ -96,9 +96,11 @@ class Genome:
         strand = np.tile(np.array([PLUS, MINUS], np.int8), len(at) // 2)
         return at, strand, np.full(len(at), CG, np.int8)
 
-    def _bases_among(self, at: np.ndarray, base: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        letters = self.bases[at]
-        at = at[(letters == ord(base)) | (letters == ord(base.translate(COMPLEMENT)))]
+    def _bases_in(self, spans: Spans, base: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        letters = self.bases[spans.start[0] : spans.end[-1]]
+        is_base = (letters == ord(base)) | (letters == ord(base.translate(COMPLEMENT)))
+        at = spans.start[0] + np.flatnonzero(is_base)
+        at = at[spans.hold(at)]
         if base == "C":
             return at, *from_reference(self.around(at, 2, 2))
         strand = np.where(self.bases[at] == ord(base), PLUS, MINUS).astype(np.int8)

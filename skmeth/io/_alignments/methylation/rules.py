@@ -39,7 +39,7 @@ class Rules:
     def __post_init__(self) -> None:
         check_whole("min_mapq", self.min_mapq, 0, 255)
         check_whole("min_baseq", self.min_baseq, 0, 255)
-        check_option("mates", self.mates, ("better", "first"))
+        check_option("mates", self.mates, ("better", "first", "bismark"))
         check_option("keep_duplicates", self.keep_duplicates, (None, True, False))
         if self.min_probability is not None:
             check_between("min_probability", self.min_probability, 0, 1, closed=True)

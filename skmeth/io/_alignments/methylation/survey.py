@@ -141,7 +141,7 @@ def _of_bisulfite(sample: _Sample, genome: Genome, rules: Rules, n_jobs: int | N
         Filters(rules.min_mapq, keep_duplicates, rules.proper_pairs),
         rules.min_baseq,
         trim=trimmed_ends(0),
-        first_mate=rules.mates == "first",
+        mates=rules.mates,
         mask_snps=rules.mask_snps,
         drop_filled_in=is_digest and rules.trim is None,
         check_strands=mislabelled > _MAX_MISLABELLED,

@@ -1,0 +1,145 @@
+"""Simulated methylation libraries, as sorted and indexed BAM files with their truth."""
+
+from array import array
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pysam
+from pyarrow import csv
+
+A, C, G, T = b"ACGT"
+LETTERS = np.array([A, C, G, T], np.uint8)
+QUALITIES = np.array([37] * 17 + [25, 25, 11], np.uint8)  # as NovaSeq bins them
+
+
+class Genome(NamedTuple):
+    fasta: Path
+    bases: np.ndarray
+    level: np.ndarray  # at each base; both cytosines of a CpG have the same
+
+    def levels_at(self, adata):
+        return self.level[adata.var["pos"].to_numpy() - 1]
+
+
+def genome(folder, size, rng, cpg_share=0.01, level=0.7):
+    """Random bases, with CpGs as rare as in a mammal. Levels are bimodal, in runs of 500 bases."""
+    bases = rng.choice(LETTERS, size, p=[0.29, 0.21, 0.21, 0.29])
+    cpgs = np.flatnonzero((bases[:-1] == C) & (bases[1:] == G))
+    lost = rng.random(len(cpgs)) > cpg_share / 0.21**2
+    bases[cpgs[lost]] = T
+    cpgs = cpgs[~lost]
+    levels = np.zeros(size, np.float32)
+    levels[cpgs] = levels[cpgs + 1] = rng.beta(level, 1 - level, size // 500 + 1)[cpgs // 500]
+    (folder / "genome.fa").write_bytes(b">chr1\n" + bases.tobytes() + b"\n")
+    return Genome(folder / "genome.fa", bases, levels)
+
+
+def sheared(reference, n_fragments, rng, length=100):
+    """Each fragment's start and end."""
+    start = rng.integers(0, len(reference.bases) - 4 * length, n_fragments)
+    return start, start + rng.integers(length, 4 * length, n_fragments)
+
+
+def digested(reference, n_fragments, rng, length=100):
+    """The same after MspI, with the ends filled in."""
+    cuts = np.flatnonzero(
+        (np.lib.stride_tricks.sliding_window_view(reference.bases, 4) == list(b"CCGG")).all(axis=1)
+    )
+    selected = np.flatnonzero((np.diff(cuts) >= length) & (np.diff(cuts) < 8 * length))
+    chosen = rng.choice(selected, n_fragments)
+    return cuts[chosen] + 1, cuts[chosen + 1] + 3
+
+
+def bisulfite(
+    path, reference, fragments, rng, *, length=100, repaired=0, conversion=0.995, other=None, flag=0
+):
+    """Directional pairs, as Bismark writes them.
+
+    End repair erases the last ``repaired`` bases of each strand. ``other`` is the bases of a second
+    haplotype, and ``flag`` is added to every pair's but the first at each place.
+    """
+    start, end = fragments
+    n = len(start)
+    top, allele = rng.random(n) < 0.5, rng.integers(2, size=n)
+    starts = np.c_[start, end - length]
+    at = starts[:, :, None].astype(np.int32) + np.arange(length, dtype=np.int32)
+    haplotypes = np.array([reference.bases, reference.bases if other is None else other])
+    bases = haplotypes[allele[:, None, None], at]
+    on_top = top[:, None, None]
+
+    # A number for each fragment and place, so that mates agree.
+    draws = rng.random(2**20, np.float32)[(rng.integers(2**20, size=(n, 1, 1)) + at) % 2**20]
+    beside = haplotypes[
+        allele[:, None, None], np.where(on_top, at + 1, at - 1) % haplotypes[0].size
+    ]
+    methylated = (draws < reference.level[at]) & (beside == np.where(on_top, G, C))
+    methylated &= (
+        np.where(on_top, end[:, None, None] - 1 - at, at - start[:, None, None]) >= repaired
+    )
+    converted = (bases == np.where(on_top, C, G)) & ~methylated & (draws > 1 - conversion)
+    bases = np.where(converted, np.where(on_top, T, A).astype(np.uint8), bases)
+    quality = rng.choice(QUALITIES, bases.shape)
+    wrong = rng.random(bases.shape, np.float32) < (10 ** (-np.arange(41) / 10))[quality]
+    bases[wrong] = rng.choice(LETTERS, wrong.sum())
+
+    def text(letters):
+        return pa.array(letters.reshape(-1, length).view(f"S{length}")[:, 0]).cast(pa.string())
+
+    repeated = pd.DataFrame({"start": start, "end": end, "top": top}).duplicated().to_numpy()
+    columns = [
+        np.char.add("A00123:45:HXXXXDSXY:1:", np.repeat(rng.permutation(n), 2).astype(str)),
+        (np.where(top[:, None], [99, 147], [163, 83]) + flag * repeated[:, None]).ravel(),
+        pa.repeat("chr1", 2 * n),
+        starts.ravel() + 1,
+        np.full(2 * n, 42),
+        pa.repeat(f"{length}M", 2 * n),
+        pa.repeat("=", 2 * n),
+        starts[:, ::-1].ravel() + 1,
+        ((end - start)[:, None] * [1, -1]).ravel(),
+        text(bases),
+        text(quality + 33),
+        np.where(top[:, None], ["XR:Z:CT", "XR:Z:GA"], ["XR:Z:GA", "XR:Z:CT"]).ravel(),
+        np.repeat(np.where(top, "XG:Z:CT", "XG:Z:GA"), 2),
+    ]
+    sam = path.with_suffix(".sam")
+    with pa.output_stream(str(sam)) as out:
+        out.write(f"@SQ\tSN:chr1\tLN:{len(reference.bases)}\n".encode())
+        options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+        csv.write_csv(pa.table(columns, names=list("abcdefghijklm")), out, options)
+    pysam.sort("-o", str(path), str(sam))
+    pysam.index(str(path))
+    return path
+
+
+def long_reads(path, reference, n_reads, rng, *, length=10_000, codes="m", indel_every=400):
+    """Reads with a call at each of their CpGs, and a deletion of one base now and then."""
+    size = len(reference.bases)
+    with pysam.AlignmentFile(
+        str(path), "wb", reference_names=["chr1"], reference_lengths=[size]
+    ) as out:
+        for number, start in enumerate(np.sort(rng.integers(0, size - 2 * length, n_reads))):
+            runs = rng.geometric(1 / indel_every, max(length // indel_every, 1))
+            at = start + np.arange(runs.sum()) + np.repeat(np.arange(len(runs)), runs)
+            bases, reverse = reference.bases[at], number % 2
+            cpgs = np.flatnonzero((bases[:-1] == C) & (bases[1:] == G)) + reverse
+            cpgs = cpgs[::-1] if reverse else cpgs
+            ranks = np.cumsum(bases[::-1] == G)[::-1] if reverse else np.cumsum(bases == C)
+            skips = "".join(f",{skip}" for skip in np.diff(ranks[cpgs], prepend=0) - 1)
+            doubt = (255 * rng.beta(0.4, 4, len(cpgs))).astype(np.uint8)
+            chance = np.where(rng.random(len(cpgs)) < reference.level[at[cpgs]], ~doubt, doubt)
+            chances = [chance if code == "m" else np.minimum(doubt, ~chance) // 2 for code in codes]
+
+            read = pysam.AlignedSegment(out.header)
+            read.query_name, read.flag, read.mapping_quality = f"read{number}", 16 * reverse, 60
+            read.reference_id, read.reference_start = 0, start
+            read.query_sequence = bases.tobytes().decode()
+            read.query_qualities = array("B", rng.integers(10, 41, len(at), np.uint8).tobytes())
+            read.cigarstring = "1D".join(f"{run}M" for run in runs)
+            read.set_tag("MM", "".join(f"C+{code}?{skips};" for code in codes))
+            read.set_tag("ML", array("B", np.concatenate(chances).tobytes()))
+            out.write(read)
+    pysam.index(str(path))
+    return path
