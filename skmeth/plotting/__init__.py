@@ -9,6 +9,7 @@ from skmeth.plotting._levels import (
     roc,
 )
 from skmeth.plotting._mixture import mixture
+from skmeth.plotting._reads import mbias
 from skmeth.plotting._tags import size_factors
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "along_locus",
     "asm_along_genome",
     "fdr_curve",
+    "mbias",
     "mixture",
     "prior",
     "roc",
