@@ -13,6 +13,7 @@ from pyarrow import csv
 A, C, G, T = b"ACGT"
 LETTERS = np.array([A, C, G, T], np.uint8)
 QUALITIES = np.array([37] * 17 + [25, 25, 11], np.uint8)  # as NovaSeq bins them
+PAIRS_AT_ONCE = 5000
 
 
 class Genome(NamedTuple):
@@ -53,65 +54,73 @@ def digested(reference, n_fragments, rng, length=100):
     return cuts[chosen] + 1, cuts[chosen + 1] + 3
 
 
-def bisulfite(
-    path, reference, fragments, rng, *, length=100, repaired=0, conversion=0.995, other=None, flag=0
-):
-    """Directional pairs, as Bismark writes them.
-
-    End repair erases the last ``repaired`` bases of each strand. ``other`` is the bases of a second
-    haplotype, and ``flag`` is added to every pair's but the first at each place.
-    """
-    start, end = fragments
-    n = len(start)
-    top, allele = rng.random(n) < 0.5, rng.integers(2, size=n)
-    starts = np.c_[start, end - length]
-    at = starts[:, :, None].astype(np.int32) + np.arange(length, dtype=np.int32)
-    haplotypes = np.array([reference.bases, reference.bases if other is None else other])
-    bases = haplotypes[allele[:, None, None], at]
-    on_top = top[:, None, None]
-
-    # A number for each fragment and place, so that mates agree.
-    draws = rng.random(2**20, np.float32)[(rng.integers(2**20, size=(n, 1, 1)) + at) % 2**20]
-    beside = haplotypes[
-        allele[:, None, None], np.where(on_top, at + 1, at - 1) % haplotypes[0].size
-    ]
-    methylated = (draws < reference.level[at]) & (beside == np.where(on_top, G, C))
-    methylated &= (
-        np.where(on_top, end[:, None, None] - 1 - at, at - start[:, None, None]) >= repaired
-    )
-    converted = (bases == np.where(on_top, C, G)) & ~methylated & (draws > 1 - conversion)
-    bases = np.where(converted, np.where(on_top, T, A).astype(np.uint8), bases)
-    quality = rng.choice(QUALITIES, bases.shape)
-    wrong = rng.random(bases.shape, np.float32) < (10 ** (-np.arange(41) / 10))[quality]
-    bases[wrong] = rng.choice(LETTERS, wrong.sum())
-
-    def text(letters):
-        return pa.array(letters.reshape(-1, length).view(f"S{length}")[:, 0]).cast(pa.string())
-
-    repeated = pd.DataFrame({"start": start, "end": end, "top": top}).duplicated().to_numpy()
-    columns = [
-        np.char.add("A00123:45:HXXXXDSXY:1:", np.repeat(rng.permutation(n), 2).astype(str)),
-        (np.where(top[:, None], [99, 147], [163, 83]) + flag * repeated[:, None]).ravel(),
-        pa.repeat("chr1", 2 * n),
-        starts.ravel() + 1,
-        np.full(2 * n, 42),
-        pa.repeat(f"{length}M", 2 * n),
-        pa.repeat("=", 2 * n),
-        starts[:, ::-1].ravel() + 1,
-        ((end - start)[:, None] * [1, -1]).ravel(),
-        text(bases),
-        text(quality + 33),
-        np.where(top[:, None], ["XR:Z:CT", "XR:Z:GA"], ["XR:Z:GA", "XR:Z:CT"]).ravel(),
-        np.repeat(np.where(top, "XG:Z:CT", "XG:Z:GA"), 2),
-    ]
+def bisulfite(path, reference, fragments, rng, *, flag=0, **chemistry):
+    """Directional pairs, as Bismark writes them. ``flag`` marks all but the first at each place."""
+    pairs = pd.DataFrame(dict(zip(("start", "end"), fragments, strict=True)))
+    pairs["top"] = rng.random(len(pairs)) < 0.5
+    pairs["flag"] = flag * pairs.duplicated()
     sam = path.with_suffix(".sam")
+    options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
     with pa.output_stream(str(sam)) as out:
         out.write(f"@SQ\tSN:chr1\tLN:{len(reference.bases)}\n".encode())
-        options = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
-        csv.write_csv(pa.table(columns, names=list("abcdefghijklm")), out, options)
+        for first in range(0, len(pairs), PAIRS_AT_ONCE):
+            some = pairs[first : first + PAIRS_AT_ONCE]
+            csv.write_csv(
+                _records(some, *_sequenced(reference, some, rng, **chemistry)), out, options
+            )
     pysam.sort("-o", str(path), str(sam))
     pysam.index(str(path))
     return path
+
+
+def _sequenced(reference, pairs, rng, length=100, repaired=0, conversion=0.995, other=None):
+    """The starts, bases and qualities of both mates.
+
+    End repair erases the last ``repaired`` bases of each strand. ``other`` is a second haplotype.
+    """
+    start, end, top = (pairs[key].to_numpy()[:, None, None] for key in ("start", "end", "top"))
+    at = np.concatenate([start, end - length], axis=1) + np.arange(length)
+    beside = np.where(top, at + 1, at - 1) % len(reference.bases)
+    bases, neighbours = reference.bases[at], reference.bases[beside]
+    if other is not None:
+        on_other = rng.random(top.shape) < 0.5
+        bases = np.where(on_other, other[at], bases)
+        neighbours = np.where(on_other, other[beside], neighbours)
+
+    # A number for each fragment and place, so that mates agree.
+    draws = rng.random(2**16)[(rng.integers(2**16, size=top.shape) + at) % 2**16]
+    methylated = (draws < reference.level[at]) & (neighbours == np.where(top, G, C))
+    methylated &= np.where(top, end - 1 - at, at - start) >= repaired
+    converted = (bases == np.where(top, C, G)) & ~methylated & (draws > 1 - conversion)
+    bases = np.where(converted, np.where(top, T, A).astype(np.uint8), bases)
+    quality = rng.choice(QUALITIES, bases.shape)
+    wrong = rng.random(bases.shape) < (10 ** (-np.arange(41) / 10))[quality]
+    bases[wrong] = rng.choice(LETTERS, wrong.sum())
+    return at[:, :, 0], bases, quality
+
+
+def _records(pairs, starts, bases, quality):
+    n, length, top = starts.size, bases.shape[2], pairs["top"].to_numpy()[:, None]
+
+    def text(letters):
+        return pa.array(letters.reshape(n, length).view(f"S{length}")[:, 0]).cast(pa.string())
+
+    columns = [
+        np.repeat([f"A00123:45:HXXXXDSXY:1:{number}" for number in pairs.index], 2),
+        (np.where(top, [99, 147], [163, 83]) + pairs[["flag"]].to_numpy()).ravel(),
+        pa.repeat("chr1", n),
+        starts.ravel() + 1,
+        np.full(n, 42),
+        pa.repeat(f"{length}M", n),
+        pa.repeat("=", n),
+        starts[:, ::-1].ravel() + 1,
+        ((np.diff(starts) + length) * [1, -1]).ravel(),
+        text(bases),
+        text(quality + 33),
+        np.where(top, ["XR:Z:CT", "XR:Z:GA"], ["XR:Z:GA", "XR:Z:CT"]).ravel(),
+        np.repeat(np.where(top, "XG:Z:CT", "XG:Z:GA"), 2),
+    ]
+    return pa.table(columns, names=list("abcdefghijklm"))
 
 
 def long_reads(path, reference, n_reads, rng, *, length=10_000, codes="m", indel_every=400):

@@ -34,17 +34,12 @@ class Filters(NamedTuple):
     proper_pairs: bool = False
 
     def verdicts(self, reads: np.ndarray) -> np.ndarray:
-        flag = np.ascontiguousarray(reads["flag"])
-        pairing = flag & (records.PAIRED | records.PROPER)
-        objections = {
-            verdicts.UNMAPPED: flag & records.IS_UNMAPPED > 0,
-            verdicts.SECONDARY: flag & records.IS_SECONDARY > 0,
-            verdicts.QC_FAIL: flag & records.FAILED > 0,
-            verdicts.DUPLICATE: (flag & records.IS_DUPLICATE > 0) & (not self.keep_duplicates),
-            verdicts.IMPROPER_PAIR: (pairing == records.PAIRED) & self.proper_pairs,
-            verdicts.LOW_MAPQ: reads["mapq"] < min(self.min_mapq, 255),
-        }
-        return np.select(list(objections.values()), list(objections), verdicts.KEPT)
+        """The first objection to each read, or ``KEPT``."""
+        found = np.empty(len(reads), np.uint8)
+        _judge(
+            reads, int(self.min_mapq), bool(self.keep_duplicates), bool(self.proper_pairs), found
+        )
+        return found
 
 
 class Joined(NamedTuple):
@@ -86,6 +81,26 @@ class Joiner:
         ready = np.empty(len(reads), np.int64)
         n_ready = _number_fragments(reads, names, chains, is_last, self.is_sorted, ready)
         return Joined(ready[:n_ready], np.flatnonzero(chains["waits"]))
+
+
+@loop
+def _judge(
+    reads: np.ndarray, min_mapq: int, keep_duplicates: bool, proper_pairs: bool, found: np.ndarray
+) -> None:
+    for i in range(len(reads)):
+        flag = reads[i].flag
+        if flag & records.IS_UNMAPPED:
+            found[i] = verdicts.UNMAPPED
+        elif flag & records.IS_SECONDARY:
+            found[i] = verdicts.SECONDARY
+        elif flag & records.FAILED:
+            found[i] = verdicts.QC_FAIL
+        elif flag & records.IS_DUPLICATE and not keep_duplicates:
+            found[i] = verdicts.DUPLICATE
+        elif proper_pairs and flag & (records.PAIRED | records.PROPER) == records.PAIRED:
+            found[i] = verdicts.IMPROPER_PAIR
+        else:
+            found[i] = verdicts.LOW_MAPQ if reads[i].mapq < min_mapq else verdicts.KEPT
 
 
 @loop

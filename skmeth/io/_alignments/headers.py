@@ -1,5 +1,6 @@
 """What the counters of alignment files share."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from skmeth._genome.reference import SAME_REFERENCE
 from skmeth.io._alignments.opening import alignments
 from skmeth.io._bgzf import is_bgzf
 from skmeth.io._files import Paths, named_paths
+
+_GROUP_SAMPLE = re.compile(r"^@RG.*?\tSM:([^\t\r\n]+)", re.MULTILINE)
 
 
 class Header(NamedTuple):
@@ -54,7 +57,7 @@ def check_one_build(headers: Sequence[Header]) -> None:
 
 def _read_header(name: str, path: str, fasta: str | None) -> Header:
     with alignments(path, fasta) as reads:
-        samples = {group["SM"] for group in reads.header.to_dict().get("RG", ()) if "SM" in group}
+        samples = set(_GROUP_SAMPLE.findall(str(reads.header)))
         contigs = {plain_contig(contig): contig for contig in reads.references}
         lengths = dict(zip(map(plain_contig, reads.references), reads.lengths, strict=True))
         references = list(zip(reads.references, reads.lengths, strict=True))

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from skmeth._genome.cytosines import PLUS, UNSTATED
+from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.hits import find_hits, reconcile
@@ -36,6 +36,18 @@ _FILLED_IN = 3
 _WITNESS_QUALITY = 20  # a base that is to show a SNP must be wrong less than once in 100
 
 
+def _by_base(cytosine: int, thymine: int, other: int) -> np.ndarray:
+    """A site's strand x a read's base: the verdict, by what that base is on that strand."""
+    table = np.full((2, 16), other, np.uint8)
+    table[PLUS, [SAME, C]] = table[MINUS, [SAME, G]] = cytosine
+    table[PLUS, T] = table[MINUS, A] = thymine
+    return table
+
+
+_CALLS = _by_base(verdicts.METHYLATED, verdicts.UNMETHYLATED, verdicts.OTHER_BASE)
+_EVIDENCE = _by_base(verdicts.INTACT, verdicts.MUTATED, verdicts.OTHER_STRAND)
+
+
 @dataclass(frozen=True)
 class BisulfiteCaller:
     filters: Filters
@@ -51,11 +63,9 @@ class BisulfiteCaller:
     def calls(self, batch: Batch, targets: Targets) -> np.ndarray:
         """Rows of ``HIT``, each with its last verdict. Reads that cannot be used get theirs."""
         reads = batch.reads
-        verdict = reads["verdict"]
-        verdict[(verdict == KEPT) & (reads["flag"] & IS_SUPPLEMENTARY > 0)] = verdicts.SUPPLEMENTARY
         if self.check_strands:
             mend_strands(reads, compare(batch, self.genome))
-        verdict[(verdict == KEPT) & (reads["strand"] == UNSTATED)] = verdicts.NO_TAGS
+        _judge_reads(reads)
         hits = find_hits(batch, targets.places)
         at, strand, context = targets.places.at, targets.strand, targets.context
         if self.mates != "better":
@@ -66,6 +76,15 @@ class BisulfiteCaller:
         reconcile(reads, hits)
         _call(reads, hits, strand, int(self.min_baseq))
         return hits
+
+
+@loop
+def _judge_reads(reads: np.ndarray) -> None:
+    for read in reads:
+        if read.verdict == KEPT and read.flag & IS_SUPPLEMENTARY:
+            read.verdict = verdicts.SUPPLEMENTARY
+        elif read.verdict == KEPT and read.strand == UNSTATED:
+            read.verdict = verdicts.NO_TAGS
 
 
 @loop
@@ -91,25 +110,15 @@ def _screen(
 
 @loop
 def _call(reads: np.ndarray, hits: np.ndarray, strand: np.ndarray, min_baseq: int) -> None:
+    """Tables stand for branches on the base, which no processor could predict."""
     for hit in hits:
-        on_plus = strand[hit.place] == PLUS
-        is_cytosine = hit.base == (C if on_plus else G) or hit.base == SAME
-        is_thymine = hit.base == (T if on_plus else A)
+        side, verdict, quality = strand[hit.place], hit.verdict, hit.quality
+        call = _CALLS[side, hit.base] if quality >= min_baseq else verdicts.LOW_BASEQ
+        is_witness = (verdict == KEPT) & (quality >= _WITNESS_QUALITY)
+        evidence = _EVIDENCE[side, hit.base] if is_witness else verdicts.OTHER_STRAND
         # A read of no known strand is left out once for each CpG, as any other is.
-        if max(reads[hit.read].strand, PLUS) != strand[hit.place]:
-            is_witness = hit.verdict == KEPT and hit.quality >= _WITNESS_QUALITY
-            if is_witness and (is_cytosine or is_thymine):
-                hit.verdict = verdicts.INTACT if is_cytosine else verdicts.MUTATED
-            else:
-                hit.verdict = verdicts.OTHER_STRAND
-        elif hit.verdict != KEPT:
-            continue
-        elif hit.quality < min_baseq:
-            hit.verdict = verdicts.LOW_BASEQ
-        elif is_cytosine or is_thymine:
-            hit.verdict = verdicts.METHYLATED if is_cytosine else verdicts.UNMETHYLATED
-        else:
-            hit.verdict = verdicts.OTHER_BASE
+        is_own = max(reads[hit.read].strand, PLUS) == side
+        hit.verdict = (call if verdict == KEPT else verdict) if is_own else evidence
 
 
 @loop

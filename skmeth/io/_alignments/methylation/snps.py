@@ -28,7 +28,7 @@ def breaks_cpg(data: np.ndarray, read: np.record, offset: int, strand: int, cont
     if context == UNSTATED or not 0 <= beside < read.length:
         return False
     base = base_at(data, read.bases_at, beside)
-    return base != SAME and (base == (G if strand == PLUS else C)) != (context == CG)
+    return (base != SAME) & ((base == (G if strand == PLUS else C)) != (context == CG))
 
 
 def shown_by_reads(targets: Targets, counts: np.ndarray) -> np.ndarray:
