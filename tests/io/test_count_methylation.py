@@ -249,7 +249,7 @@ def test_listed_snps_mask_their_own_samples_sites(count, write_vcf, tmp_path):
     found = io.count_methylation(bams, tmp_path / "g.fa", variants=vcf, context=None)
     assert found.var["pos"].tolist() == [2, 3, 6, 7, 10, 14, 15]
     assert found.X.tolist() == [[1, 1, 0, 0, 1, 1, 1], [0, 0, 1, 1, 0, 1, 1]]
-    assert found.obs["left_out_snp"].tolist() == [2, 3]
+    assert found.obs[["person", "left_out_snp"]].to_numpy().tolist() == [["b", 2], ["a", 3]]
     with pytest.raises(ValueError, match="contradicts the REF allele"):
         io.count_methylation(
             bams, tmp_path / "g.fa", variants=write_vcf("ab", "2 A T . GT 0/1 0/0")

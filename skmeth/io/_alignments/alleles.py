@@ -38,7 +38,7 @@ from skmeth.io._variants.genotypes import (
     require_snp_columns,
     snp_rows,
 )
-from skmeth.io._variants.people import match_people
+from skmeth.io._variants.people import match_people, people_table
 from skmeth.io._variants.vcf import is_vcf
 
 _REASONS = (*verdicts.READ_REASONS, "no_base", "same_fragment", "low_baseq", "other_allele")
@@ -171,9 +171,7 @@ def count_alleles(
         )
 
     samples = left_out_table(tallies, _REASONS, keys.LEFT_OUT_PREFIX).set_axis(sheet.index)
-    if any(known.obs_names):
-        samples.insert(0, keys.PERSON, pd.Series(known.obs_names[person], sheet.index, "category"))
-    samples = overlaid(samples, sheet)
+    samples = overlaid(people_table(person, known.obs_names, sheet.index).join(samples), sheet)
     layers: dict[str, np.ndarray] = {keys.ALT: alt, keys.GENOTYPE: genotype}
     adata = assemble(ref + alt, layers, samples, var, sites, None)
     adata.uns[keys.VARIANTS_LEFT_OUT] = known.uns[keys.VARIANTS_LEFT_OUT]

@@ -48,6 +48,14 @@ def match_people(
     return rows
 
 
+def people_table(rows: Sequence[int], genotyped: pd.Index, samples: pd.Index) -> pd.DataFrame:
+    """An ``obs`` that names each sample's person, unless the genotypes have no names."""
+    table = pd.DataFrame(index=samples)
+    if any(genotyped):
+        table[keys.PERSON] = pd.Series(genotyped[list(rows)], samples, "category")
+    return table
+
+
 def _listed_people(obs: pd.DataFrame, genotyped: pd.Index) -> list[str]:
     """The column ``person``, or one such as ``donor`` if it has any name of the genotypes.
 

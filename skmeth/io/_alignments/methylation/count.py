@@ -29,7 +29,7 @@ from skmeth.io._calls.options import wanted_contexts, wanted_modifications
 from skmeth.io._calls.parse import Calls
 from skmeth.io._calls.stack import stack_calls, wanted_sites
 from skmeth.io._files import PathLike, Paths, existing
-from skmeth.io._tables.sheets import with_sample_sheet
+from skmeth.io._tables.sheets import overlaid, with_sample_sheet
 from skmeth.io._tables.table import Source
 from skmeth.io._variants.genotypes import Genotypes
 from skmeth.io._writers.zarr import check_replaceable
@@ -159,6 +159,7 @@ def count_methylation(
     genome = Genome(fasta, headers)
     if genotypes is not None:
         check_alleles(genotypes.var, genome)
+        samples = overlaid(pd.DataFrame(genotypes.obs), samples)
     surveys = [
         survey_file(each, genome, rules, n_jobs)
         for each in with_progress(headers, len(headers), "file")

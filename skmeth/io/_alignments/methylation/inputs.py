@@ -15,7 +15,7 @@ from skmeth.io._alignments.methylation.genome import Genome
 from skmeth.io._tables.intervals import read_intervals
 from skmeth.io._tables.table import Source
 from skmeth.io._variants.genotypes import Genotypes, read_genotypes, require_snp_columns
-from skmeth.io._variants.people import match_people
+from skmeth.io._variants.people import match_people, people_table
 
 
 def wanted_spans(axis: Axis, regions: Source | None, sites: pd.DataFrame | None) -> Spans | None:
@@ -39,7 +39,7 @@ def genotypes_by_file(
     people: Mapping[str, str] | None,
     samples: pd.DataFrame,
 ) -> AnnData:
-    """A row for each file."""
+    """A row for each file, with its ``person``."""
     known = read_genotypes(variants)
     require_snp_columns(known.var, variants)
     if not (known.layers[keys.GENOTYPE] >= 0).any():
@@ -50,7 +50,8 @@ def genotypes_by_file(
     person = match_people(names, known.obs_names, people, samples)
     is_snp = known.var[[keys.REF, keys.ALT]].isin(list("ACGT")).all(axis=1).to_numpy()
     layers = {keys.GENOTYPE: known.layers[keys.GENOTYPE][person][:, is_snp]}
-    return new_anndata(None, samples[[]], known.var[is_snp].copy(), layers=layers)
+    obs = people_table(person, known.obs_names, samples.index)
+    return new_anndata(None, obs, known.var[is_snp].copy(), layers=layers)
 
 
 def check_alleles(var: pd.DataFrame, genome: Genome) -> None:
