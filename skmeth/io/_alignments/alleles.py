@@ -19,12 +19,13 @@ from skmeth._layout.sites import site_places
 from skmeth._parameters import check_whole
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.axis import OFF_AXIS, Axis, Spans
+from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.headers import Header, check_one_build, left_out_table, read_headers
 from skmeth.io._alignments.hits import Places, fragment_bases
 from skmeth.io._alignments.opening import check_index
 from skmeth.io._alignments.records import BASE_CODES, SAME
-from skmeth.io._alignments.walk import Batch, walk
+from skmeth.io._alignments.walk import walk
 from skmeth.io._assemble import Sites, assemble, check_sites_agree, match_sites, site_table
 from skmeth.io._fasta import read_reference
 from skmeth.io._files import PathLike, Paths, existing

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.loops import loop, step
 from skmeth.io._alignments.records import (
     ABSENT,
@@ -15,7 +16,6 @@ from skmeth.io._alignments.records import (
     uint32,
 )
 from skmeth.io._alignments.verdicts import KEPT, NO_BASE, SAME_FRAGMENT
-from skmeth.io._alignments.walk import Batch
 
 # One read over one place. Rows go by read, and a read's by place.
 HIT = np.dtype(

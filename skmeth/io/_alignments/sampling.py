@@ -8,12 +8,13 @@ import numpy as np
 from skmeth._blocks.threads import in_threads
 from skmeth.io._alignments import streams
 from skmeth.io._alignments.axis import Axis, Spans
+from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.headers import Header
 from skmeth.io._alignments.opening import blaming
 from skmeth.io._alignments.records import READ, count_records, next_candidate, parse_records
 from skmeth.io._alignments.verdicts import KEPT
-from skmeth.io._alignments.walk import Batch, walk
+from skmeth.io._alignments.walk import walk
 
 # In bytes of BAM. The least is about 100,000 short reads, or a few hundred calls for each cycle.
 _SHARE, _LEAST, _MOST = 1 / 16, 2**23, 2**26

@@ -18,6 +18,7 @@ from skmeth._layout import keys
 from skmeth._layout.sites import site_frame
 from skmeth._parameters import check_whole
 from skmeth.io._alignments.axis import Axis, Extent
+from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.headers import Header, check_one_build, left_out_table, read_headers
 from skmeth.io._alignments.records import IS_SUPPLEMENTARY, REVERSE, five_prime_ends
@@ -29,7 +30,7 @@ from skmeth.io._alignments.verdicts import (
     by_name,
     count_verdicts,
 )
-from skmeth.io._alignments.walk import Batch, walk
+from skmeth.io._alignments.walk import walk
 from skmeth.io._assemble import Sites, assemble
 from skmeth.io._fasta import contigs
 from skmeth.io._files import PathLike, Paths, existing

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import chain
+from threading import Event
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,11 +13,11 @@ from skmeth._blocks.threads import as_they_come
 from skmeth._genome.intervals import expand_ranges
 from skmeth.io._alignments import streams
 from skmeth.io._alignments.axis import Axis, Spans
-from skmeth.io._alignments.fragments import MAX_INSERT, Filters, Joined, Joiner
+from skmeth.io._alignments.batches import Batch, Batcher
+from skmeth.io._alignments.fragments import MAX_INSERT, Filters
 from skmeth.io._alignments.headers import Header
-from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.opening import blaming, check_index
-from skmeth.io._alignments.records import FAULTS, READ, count_records, parse_records
+from skmeth.io._bgzf import inflate
 
 T = TypeVar("T")
 
@@ -26,12 +27,10 @@ _INDEX_WINDOW = 2**14  # bases; an index leads to the start of one, and no neare
 _SAMTOOLS_COST, _SAMTOOLS_START_BYTES = 4, 2**24
 
 
-class Batch(NamedTuple):
-    """Some whole fragments. A fragment's reads stand together, and share its number."""
-
-    data: np.ndarray  # bytes
-    reads: np.ndarray  # rows of READ, which point into them
-    settled: int = 0  # in a sorted file, no later fragment on this place's contig starts before it
+class _Job(NamedTuple):
+    piece: streams.Piece | None  # None follows the last
+    turn: Event
+    next_turn: Event
 
 
 def walk(
@@ -51,15 +50,36 @@ def walk(
     """
     n_threads = effective_n_jobs(n_jobs)
     bounds = axis.bounds(header)
-    joiner = Joiner(header.path) if join_mates else None
+    batcher = Batcher(header, bounds, filters, join_mates=join_mates)
 
-    def take_and_tally(unit: tuple[Batch, np.ndarray]) -> T:
-        batch, rows = unit
-        return tally(batch._replace(reads=batch.reads.take(rows)))
+    # One thread sees a piece through, so its bytes stay in one core's cache. Only the batcher's
+    # part must wait for that of the piece before.
+    def work(job: _Job) -> list[T]:
+        try:
+            with blaming(header.path, is_cram=header.is_cram):
+                parts = inflate(job.piece or [])
+            job.turn.wait()
+            taken = batcher.take(parts, is_last=job.piece is None)
+        finally:
+            job.turn.wait()
+            job.next_turn.set()
+        if taken is None:
+            return []
+        batch, rows = taken
+        return [tally(batch._replace(reads=batch.reads.take(rows)))]
 
     with closing(_pieces(header, bounds, within, n_threads)) as pieces:
-        units = _batches(header, pieces, bounds, filters, joiner)
-        yield from as_they_come(take_and_tally, units, n_threads)
+        for results in as_they_come(work, _in_turns(pieces), n_threads):
+            yield from results
+
+
+def _in_turns(pieces: Iterable[streams.Piece]) -> Iterator[_Job]:
+    turn = Event()
+    turn.set()
+    for piece in chain(pieces, [None]):
+        job = _Job(piece, turn, Event())
+        yield job
+        turn = job.next_turn
 
 
 def _pieces(
@@ -75,7 +95,7 @@ def _pieces(
             bed = _as_bed(within.widened(MAX_INSERT), header, bounds)
     with blaming(header.path, is_cram=header.is_cram):
         if header.is_bam and bed is None:
-            yield from streams.read_bam(header, n_threads)
+            yield from streams.read_bam(header)
         elif bed != "":
             yield from streams.read_through_samtools(header, bed, n_threads)
 
@@ -91,61 +111,3 @@ def _as_bed(spans: Spans, header: Header, bounds: np.ndarray) -> str:
     end = np.minimum(spans.end[rows], limit) - origin
     lines = zip(contig.tolist(), start.tolist(), end.tolist(), strict=True)
     return "".join(f"{header.references[i][0]}\t{a}\t{b}\n" for i, a, b in lines)
-
-
-def _batches(
-    header: Header,
-    pieces: Iterable[streams.Piece],
-    bounds: np.ndarray,
-    filters: Filters,
-    joiner: Joiner | None,
-) -> Iterator[tuple[Batch, np.ndarray]]:
-    """Batches, each with the rows of its whole fragments. The other reads open the next."""
-    carried = np.empty(0, np.uint8)
-    fresh: streams.Piece = []
-    for piece in chain(pieces, [None]):
-        if piece is not None:
-            fresh += piece
-            if sum(map(len, fresh)) < len(carried):  # or a deep pile would be parsed many times
-                continue
-        data, fresh = np.frombuffer(bytearray().join([carried.data, *fresh]), np.uint8), []
-        reads = _parsed(header, data, bounds)
-        unfinished = data[reads["last_byte"][-1] if len(reads) else 0 :]
-        if piece is None and len(unfinished):
-            with blaming(header.path, is_cram=header.is_cram):
-                raise EOFError("it ends inside a read")
-        reads["verdict"] = filters.verdicts(reads)
-        if joiner is None:
-            reads["fragment"] = rows = np.arange(len(reads))
-            joined = Joined(rows, rows[:0])
-        else:
-            joined = joiner.join(data, reads, is_last=piece is None)
-        waiting = reads.take(joined.waiting)
-        carried = np.concatenate([_bytes_of(data, waiting), unfinished])
-        if len(joined.ready):
-            settled = waiting["start"][0] if len(waiting) else reads["start"][-1]
-            yield Batch(data, reads, int(settled)), joined.ready
-
-
-def _parsed(header: Header, data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    reads = np.empty(count_records(data), READ)
-    if fault := parse_records(data, bounds, reads):
-        with blaming(header.path, is_cram=header.is_cram):
-            raise ValueError(f"a read has {FAULTS[fault]}")
-    return reads
-
-
-def _bytes_of(data: np.ndarray, reads: np.ndarray) -> np.ndarray:
-    records = np.empty((reads["last_byte"] - reads["first_byte"]).sum(), np.uint8)
-    _copy_records(data, reads, records)
-    return records
-
-
-@loop
-def _copy_records(data: np.ndarray, reads: np.ndarray, records: np.ndarray) -> None:
-    at = 0
-    for read in reads:
-        source, target = data[read.first_byte : read.last_byte], records[at:]
-        for i in range(len(source)):
-            target[i] = source[i]
-        at += len(source)

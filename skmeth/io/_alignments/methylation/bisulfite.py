@@ -7,6 +7,7 @@ import numpy as np
 
 from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
 from skmeth.io._alignments import verdicts
+from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.hits import find_hits, reconcile
 from skmeth.io._alignments.loops import loop
@@ -26,7 +27,6 @@ from skmeth.io._alignments.records import (
     uint32,
 )
 from skmeth.io._alignments.verdicts import KEPT
-from skmeth.io._alignments.walk import Batch
 
 # RRBS cuts C^CGG (MspI), and at times T^CGA (TaqI). End repair fills in the CG with unmethylated
 # bases, after which a read may have the A of its adapter.

@@ -4,6 +4,7 @@ import numpy as np
 
 from skmeth._genome.cytosines import MINUS, PLUS
 from skmeth._kernels.reads import shows_conversion
+from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.loops import loop, step
 from skmeth.io._alignments.records import (
     BASE_CODES,
@@ -19,7 +20,6 @@ from skmeth.io._alignments.records import (
     uint32,
 )
 from skmeth.io._alignments.verdicts import KEPT
-from skmeth.io._alignments.walk import Batch
 
 # Counts of one read's aligned bases. Those in pairs are by strand: PLUS, then MINUS.
 COMPARISON = np.dtype(

@@ -15,6 +15,7 @@ from skmeth._genome.reference import check_holds
 from skmeth._layout import keys
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.axis import Axis, Extent, Spans
+from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.headers import Header, check_one_build, read_headers
 from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.methylation import snps
@@ -23,7 +24,7 @@ from skmeth.io._alignments.methylation.inputs import check_alleles, genotypes_by
 from skmeth.io._alignments.methylation.rules import Rules, Trim, modified_base
 from skmeth.io._alignments.methylation.survey import Caller, Survey, survey_file
 from skmeth.io._alignments.verdicts import METHYLATED, MUTATED, UNMETHYLATED
-from skmeth.io._alignments.walk import Batch, walk
+from skmeth.io._alignments.walk import walk
 from skmeth.io._assemble import Sites
 from skmeth.io._calls.options import wanted_contexts, wanted_modifications
 from skmeth.io._calls.parse import Calls

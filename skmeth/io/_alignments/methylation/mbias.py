@@ -5,12 +5,12 @@ import pandas as pd
 
 from skmeth._kernels.reads import ReadCalls
 from skmeth._layout import keys
+from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.methylation.bisulfite import BisulfiteCaller
 from skmeth.io._alignments.methylation.genome import Targets
 from skmeth.io._alignments.records import SECOND, from_ends
 from skmeth.io._alignments.verdicts import METHYLATED
-from skmeth.io._alignments.walk import Batch
 
 _LONGEST_CURVE = 300  # bases from an end: the longest reads of short-read sequencers
 

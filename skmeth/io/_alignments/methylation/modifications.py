@@ -15,6 +15,7 @@ import numpy as np
 from skmeth._genome.cytosines import CG, CHG, CHH, MINUS, PLUS
 from skmeth.io._alignments import records, verdicts
 from skmeth.io._alignments.axis import Spans
+from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.hits import find_hits, reconcile
 from skmeth.io._alignments.loops import loop, step
@@ -32,7 +33,6 @@ from skmeth.io._alignments.records import (
     is_trimmed,
 )
 from skmeth.io._alignments.verdicts import KEPT
-from skmeth.io._alignments.walk import Batch
 
 # ML's n stands for probabilities from n / 256 to (n + 1) / 256, whose middle is (2n + 1) / 512.
 CERTAIN = 512

@@ -16,6 +16,7 @@ from skmeth._layout import keys
 from skmeth._warnings import warn
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.axis import Extent, Spans
+from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.headers import Header
 from skmeth.io._alignments.methylation.bisulfite import CUT_SITES, BisulfiteCaller
@@ -31,7 +32,6 @@ from skmeth.io._alignments.methylation.modifications import (
 from skmeth.io._alignments.methylation.rules import Rules, letter_code, modified_base, trimmed_ends
 from skmeth.io._alignments.records import ABSENT, IS_DUPLICATE, REVERSE, five_prime_ends
 from skmeth.io._alignments.sampling import first_reads, sample_reads
-from skmeth.io._alignments.walk import Batch
 from skmeth.io._calls.options import ANY_ON_CYTOSINE, METHYL
 
 Caller: TypeAlias = BisulfiteCaller | TagCaller
