@@ -173,7 +173,7 @@ def bcftools():
         ours,
         "bcftools mpileup -B",
         theirs,
-        "with the workers' start-up",
+        "skmeth on all cores",
     )
 
 

@@ -390,6 +390,12 @@ WITH_TAGS = f"0 1 400M {PLAIN} MM:Z:C+m?,1; ML:B:C,9"
         (PLAIN, WITH_TAGS, {"modification": ["m", "a"]}, "codes of one base"),
         (PLAIN, WITH_TAGS, {"context": "CHH"}, "gives a call; left out: .*no_call"),
         (PLAIN, WITH_TAGS, {"sites": ["chr2:5"]}, "Nothing in sites="),
+        (
+            PLAIN,
+            WITH_TAGS,
+            {"sites": [f"1:{i}" for i in range(1, 21)]},
+            "90% of sites=, such as 1:1,",
+        ),
         (PLAIN, WITH_TAGS, {"min_probability": 80}, "from 0 to 1"),
         (PLAIN, WITH_TAGS, {"trim": (1, 2)}, "one number, or four"),
     ],

@@ -62,8 +62,6 @@ def _read_header(name: str, path: str, fasta: str | None) -> Header:
         lengths = dict(zip(map(plain_contig, reads.references), reads.lengths, strict=True))
         references = list(zip(reads.references, reads.lengths, strict=True))
         kind = reads.is_bam and is_bgzf(path), reads.is_cram, reads.has_index()
-    if not references:
-        raise ValueError(f"{path} names no contig, so its reads are not aligned. Align them first.")
     if len(contigs) < len(references):
         twice = next(name for name, _ in references if contigs[plain_contig(name)] != name)
         raise ValueError(

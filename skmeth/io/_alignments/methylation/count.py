@@ -20,7 +20,12 @@ from skmeth.io._alignments.headers import Header, check_one_build, read_headers
 from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.methylation import snps
 from skmeth.io._alignments.methylation.genome import Genome, Targets
-from skmeth.io._alignments.methylation.inputs import check_alleles, genotypes_by_file, wanted_spans
+from skmeth.io._alignments.methylation.inputs import (
+    check_alleles,
+    check_sites,
+    genotypes_by_file,
+    wanted_spans,
+)
 from skmeth.io._alignments.methylation.rules import Rules, Trim, modified_base
 from skmeth.io._alignments.methylation.survey import Caller, Survey, survey_file
 from skmeth.io._alignments.verdicts import METHYLATED, MUTATED, UNMETHYLATED
@@ -45,6 +50,7 @@ class _Plan(NamedTuple):
     rules: Rules
     targets: Targets
     within: Spans | None
+    absorbed: np.ndarray  # whether each target is merged into the one before it
 
 
 def count_methylation(
@@ -172,7 +178,10 @@ def count_methylation(
             f"{fasta} has no base{place} of the kind to be counted, on the contigs of "
             f"{headers[0].path}. Use the same genome build for all, and not a converted copy."
         )
-    plan = _Plan(genome, rules, targets, within)
+    absorbed = (targets.context == CG) & (targets.strand == MINUS) & bool(merge_strands)
+    if wanted is not None and regions is None:
+        check_sites(wanted, genome, targets.places.at[~absorbed])
+    plan = _Plan(genome, rules, targets, within, absorbed)
 
     def counted() -> Iterator[Calls]:
         for j, header in enumerate(with_progress(headers, len(headers), "file")):
@@ -227,7 +236,7 @@ def _count_file(
         first = targets.cpg_starts
         for values in (total, methylated):
             values[first] += values[first + 1]
-        total[(targets.context == CG) & (strand == MINUS)] = 0
+        total[plan.absorbed] = 0
         strand = np.where(targets.context == CG, np.int8(BOTH), strand)
     covered = np.flatnonzero(total)
     if plan.within is not None:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from skmeth._genome.coordinates import find_loci
 from skmeth._genome.reference import letters
 from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
@@ -16,6 +18,10 @@ from skmeth.io._tables.intervals import read_intervals
 from skmeth.io._tables.table import Source
 from skmeth.io._variants.genotypes import Genotypes, read_genotypes, require_snp_columns
 from skmeth.io._variants.people import match_people, people_table
+
+# Sites from long reads may be off the reference's CpGs. Half are, if strands were merged only here,
+# and nearly all if they are of another build.
+_MAX_STRAY, _FEWEST_STRAY = 1 / 3, 10
 
 
 def wanted_spans(axis: Axis, regions: Source | None, sites: pd.DataFrame | None) -> Spans | None:
@@ -65,3 +71,16 @@ def check_alleles(var: pd.DataFrame, genome: Genome) -> None:
         )
     places = places._replace(loci=places.loci[shared])
     genome.reference.around_snps(places, letters(var[keys.REF])[shared], 0)
+
+
+def check_sites(sites: pd.DataFrame, genome: Genome, counted: np.ndarray) -> None:
+    """Refuse ``sites=`` that would mostly be empty, given the ascending places that are counted."""
+    places = site_places(sites)
+    judged = np.flatnonzero(genome.reference.has(places))
+    stray = judged[~find_loci(counted, genome.axis.locate(places)[judged])[1]]
+    if len(stray) >= max(_MAX_STRAY * len(judged), _FEWEST_STRAY):
+        raise ValueError(
+            f"{len(stray) / len(judged):.0%} of sites=, such as {places.name(stray[0])}, are not "
+            f"among those counted in {genome.name}. Use the genome build, context= and "
+            "merge_strands= that the sites came from."
+        )
