@@ -1,0 +1,1 @@
+"""Allele-specific methylation from bisulfite and long reads."""

@@ -1,0 +1,116 @@
+"""Reads dealt at random to the alleles, and the false discovery rates that they show."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmeth._kernels.allelic.likelihood import Cells
+from skmeth._kernels.allelic.reads import N_BINS
+from skmeth._kernels.numerics import compiled
+
+TIE = 1e-6  # nats; scores that differ by less are the same but for rounding
+_LOWEST = -100.0  # nats; the bound on false calls is of no use long before, and would overflow
+
+# Neighbours share reads, so chance calls come in runs, which would excuse one another's decoys.
+# No decoys are excused among this few calls, or this few loci, which one read can span.
+_FEW_CALLS, _FEW_LOCI = 5, 100
+
+# Vigna's SplitMix64, which starts a good stream from any number, so that each locus has its own.
+_STEP, _MIX, _MIX_AGAIN = np.array(
+    [0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64
+)
+
+
+class Scores(NamedTuple):
+    """The log odds of ASM at the tested loci."""
+
+    found: np.ndarray
+    decoys: np.ndarray  # rounds x loci
+    prior_odds: np.ndarray  # the mean of exp(decoy), over all ways to deal the reads
+
+
+def deal(cells: Cells, seeds: np.ndarray) -> Cells:
+    """(H9): the same reads, and as many on ALT, but which ones by chance. A seed a locus."""
+    alt_steps = np.empty_like(cells.alt_steps)
+    _deal(cells.offsets, cells.pooled, cells.n_alt, seeds.astype(np.uint64), alt_steps)
+    return cells._replace(alt_steps=alt_steps)
+
+
+def false_calls(scores: Scores) -> np.ndarray:
+    """(H10), by locus: how many loci without ASM are expected to score as high."""
+    n_rounds, n_loci = scores.decoys.shape
+    order = np.argsort(scores.decoys, axis=None)
+    n_above = len(order) - _rank(scores.decoys.ravel()[order], scores.found - TIE)
+    weights = _null_weights(scores).ravel()[order[::-1]]
+    excused = np.maximum(1 - _FEW_CALLS / n_as_high(scores.found, scores.found), 0)
+    excused *= max(1 - _FEW_LOCI / n_loci, 0)
+    counted = (1 - excused) * n_above + excused * np.r_[0, np.cumsum(weights)][n_above]
+    bound = scores.prior_odds.sum() * np.exp(-np.maximum(scores.found, _LOWEST))
+    return np.minimum((1 + counted) / n_rounds, bound)
+
+
+def _null_weights(scores: Scores) -> np.ndarray:
+    """By decoy: 1 on average without ASM, and near 0 if the locus beats its other decoys."""
+    n_others = len(scores.decoys) - 1
+    beats = scores.decoys > scores.found + TIE
+    ties = (scores.decoys >= scores.found - TIE) & ~beats
+    n_beating, n_tied = beats.sum(0) - beats, ties.sum(0) - ties
+    squared_rank = (n_beating + n_tied / 2) ** 2 + n_tied * (n_tied + 2) / 12
+    return squared_rank / (n_others * (2 * n_others + 1) / 6)
+
+
+def qvalues(score: np.ndarray, n_false: np.ndarray, n_called: np.ndarray) -> np.ndarray:
+    """(H11), by locus, from the numbers of false calls and of calls at its own score."""
+    order = np.argsort(score)
+    qvalue = np.empty(len(score))
+    qvalue[order] = np.minimum.accumulate((n_false / n_called)[order])
+    return np.minimum(qvalue, 1)
+
+
+def n_as_high(values: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """How many of the values reach each score, as in the denominator of (H11)."""
+    return len(values) - _rank(np.sort(values), score - TIE)
+
+
+def _rank(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """``searchsorted``, which is several times faster on values that are in order."""
+    order = np.argsort(values)
+    rank = np.empty(len(values), np.int64)
+    rank[order] = np.searchsorted(ascending, values[order])
+    return rank
+
+
+@compiled
+def _deal(
+    offsets: np.ndarray,
+    pooled: np.ndarray,
+    n_alt: np.ndarray,
+    seeds: np.ndarray,
+    alt_steps: np.ndarray,
+) -> None:
+    up_to = np.empty(N_BINS, np.int64)  # the reads not yet dealt, in this bin or a lower one
+    for locus in range(len(seeds)):
+        state = _scramble(seeds[locus])
+        for cell in range(offsets[locus], offsets[locus + 1]):
+            n_reads = all_steps = 0
+            for level in range(N_BINS):
+                n_reads += pooled[cell, level]
+                all_steps += level * pooled[cell, level]
+                up_to[level] = n_reads
+            fewer = min(n_alt[cell], n_reads - n_alt[cell])
+            steps = 0
+            for left in range(n_reads, n_reads - fewer, -1):
+                state += _STEP
+                pick = np.int64(_scramble(state) >> np.uint64(32)) * left >> 32
+                for level in range(N_BINS - 1):
+                    beyond = pick >= up_to[level]
+                    steps += beyond
+                    up_to[level] -= 1 - beyond
+            alt_steps[cell] = steps if fewer == n_alt[cell] else all_steps - steps
+
+
+@compiled
+def _scramble(state: np.uint64) -> np.uint64:
+    state = (state ^ (state >> np.uint64(30))) * _MIX
+    state = (state ^ (state >> np.uint64(27))) * _MIX_AGAIN
+    return state ^ (state >> np.uint64(31))

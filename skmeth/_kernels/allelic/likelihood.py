@@ -1,0 +1,178 @@
+"""Which reads are on which allele, given their levels and how many each allele has."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from skmeth._kernels.allelic.reads import N_BINS, STEPS
+from skmeth._kernels.numerics import compiled
+
+# Log odds ratios of being on ALT, for a methylated against an unmethylated read. If reads are all
+# or nothing, the first is a difference of 0.24; if they have an SD of 0.1, the last is one of 0.13.
+STRENGTHS = np.array([1.0, 2.0, 4.0, 8.0, 16.0])
+
+# Rows are patterns of ASM: the shares of heterozygotes with more methylation on ALT, and on REF.
+PATTERNS = np.array(
+    [
+        [0.90, 0.02],  # it follows ALT
+        [0.02, 0.90],  # it follows REF
+        [0.45, 0.45],  # either way in nearly all, as under imprinting
+        [0.22, 0.22],  # in half, as on the X, or near a common variant that is not this SNP
+        [0.05, 0.05],  # in a few
+    ]
+)
+FOLLOWS_ALLELE = PATTERNS[:, 0] != PATTERNS[:, 1]
+WITHOUT = 1 - PATTERNS.sum(1)
+
+_N_STRENGTHS, _N_PATTERNS = len(STRENGTHS), len(PATTERNS)
+_WEIGHTS = np.exp(np.outer(np.arange(N_BINS) / STEPS - 0.5, STRENGTHS))  # bins x strengths
+_EXACT_READS = 64  # the product of this many weights still fits a float
+_SUBSETS = np.array(
+    [[float(math.comb(n, k)) for k in range(_EXACT_READS + 1)] for n in range(_EXACT_READS + 1)]
+)
+_MOST_NATS = 300.0  # of one person; with the next constant, this keeps products finite
+_RESCALE_AT = 1e100
+
+
+class Cells(NamedTuple):
+    """Heterozygous samples with reads on both alleles: by locus, and within it by person."""
+
+    offsets: np.ndarray  # locus i has the cells offsets[i]:offsets[i + 1]
+    ends_person: np.ndarray  # whether this is a person's last cell at the locus
+    pooled: np.ndarray  # cells x bins: the reads of both alleles
+    n_alt: np.ndarray
+    alt_steps: np.ndarray  # the sum of the bins of the reads on ALT
+
+    @property
+    def locus(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    @property
+    def excess(self) -> np.ndarray:
+        """By how much the levels of the reads on ALT exceed one half, in sum."""
+        return self.alt_steps / STEPS - self.n_alt / 2
+
+
+class Likelihood(NamedTuple):
+    """The ratio to no ASM is ``relative`` x exp(``log_scale``)."""
+
+    relative: np.ndarray  # loci x patterns x strengths
+    log_scale: np.ndarray  # by locus
+
+
+def log_normalisers(cells: Cells) -> np.ndarray:
+    """(H4), cells x directions x strengths. They are the same however the reads are dealt."""
+    out = np.zeros((len(cells.n_alt), 2, _N_STRENGTHS))
+    _add_log_normalisers(cells.pooled, cells.n_alt, out)
+    return out
+
+
+def log_ratios(cells: Cells, normalisers: np.ndarray) -> np.ndarray:
+    """(H3), cells x directions x strengths; the first direction is more methylation on ALT."""
+    return cells.excess[:, None, None] * np.array([STRENGTHS, -STRENGTHS]) - normalisers
+
+
+def likelihood(cells: Cells, normalisers: np.ndarray) -> Likelihood:
+    """(H5), over the people of each locus; 0 where there are none."""
+    n_loci = len(cells.offsets) - 1
+    out = Likelihood(np.zeros((n_loci, _N_PATTERNS, _N_STRENGTHS)), np.zeros(n_loci))
+    _multiply_people(cells.offsets, cells.ends_person, cells.excess, normalisers, *out)
+    return out
+
+
+@compiled
+def _add_log_normalisers(pooled: np.ndarray, n_alt: np.ndarray, out: np.ndarray) -> None:
+    part = np.empty(N_BINS, np.int64)
+    sums = np.empty((_EXACT_READS + 1, _N_STRENGTHS))
+    for cell in range(len(n_alt)):
+        n_reads = 0
+        for level in range(N_BINS):
+            n_reads += pooled[cell, level]
+        n_parts = -(-n_reads // _EXACT_READS)
+        for turn in range(n_parts):
+            # The reads in order of level, and the places on ALT, go to the parts in rotation.
+            seen = taken = 0
+            for level in range(N_BINS):
+                seen += pooled[cell, level]
+                part[level] = (seen + turn) // n_parts - taken
+                taken += part[level]
+            on_alt = (n_alt[cell] + turn) // n_parts
+            _sum_products(part, taken, min(on_alt, taken - on_alt), sums)
+            excess = 0.0
+            for level in range(N_BINS):
+                excess += part[level] * (level / STEPS - 0.5)
+            subsets = _SUBSETS[taken, on_alt]
+            for k in range(_N_STRENGTHS):
+                out[cell, 0, k] += math.log(sums[on_alt, k] / subsets)
+                # To weigh the reads on ALT down is to weigh those on REF up.
+                out[cell, 1, k] += math.log(sums[taken - on_alt, k] / subsets)
+                out[cell, 1, k] -= STRENGTHS[k] * excess
+
+
+@compiled
+def _sum_products(histogram: np.ndarray, n_reads: int, fewer: int, sums: np.ndarray) -> None:
+    """``sums[m]`` adds up the products of the weights of every m reads.
+
+    Only the sizes from ``fewer`` to ``n_reads - fewer`` are completed.
+    """
+    for size in range(n_reads - fewer + 1):
+        for k in range(_N_STRENGTHS):
+            sums[size, k] = size == 0
+    seen = 0
+    for level in range(N_BINS):
+        for _ in range(histogram[level]):
+            seen += 1
+            for size in range(min(seen, n_reads - fewer), max(seen + fewer - n_reads, 1) - 1, -1):
+                # Unsigned indices spare a test for negative ones, and a third of the time.
+                here, below = np.uint64(size), np.uint64(size - 1)
+                for k in range(_N_STRENGTHS):
+                    sums[here, k] += _WEIGHTS[level, k] * sums[below, k]
+
+
+@compiled
+def _multiply_people(
+    offsets: np.ndarray,
+    ends_person: np.ndarray,
+    excess: np.ndarray,
+    normalisers: np.ndarray,
+    relative: np.ndarray,
+    log_scale: np.ndarray,
+) -> None:
+    own = np.zeros((2, _N_STRENGTHS))  # the log ratios of the present person
+    nobody = np.empty(_N_PATTERNS)  # the chance that no person so far has ASM
+    for locus in range(len(log_scale)):
+        scale = 1.0
+        for pattern in range(_N_PATTERNS):
+            nobody[pattern] = 1.0
+        for cell in range(offsets[locus], offsets[locus + 1]):
+            for k in range(_N_STRENGTHS):
+                own[0, k] += STRENGTHS[k] * excess[cell] - normalisers[cell, 0, k]
+                own[1, k] -= STRENGTHS[k] * excess[cell] + normalisers[cell, 1, k]
+            if not ends_person[cell]:
+                continue
+
+            # `relative` holds the terms in which somebody has ASM.
+            largest = 0.0
+            for k in range(_N_STRENGTHS):
+                on_alt = math.exp(min(max(own[0, k], -_MOST_NATS), _MOST_NATS))
+                on_ref = math.exp(min(max(own[1, k], -_MOST_NATS), _MOST_NATS))
+                own[0, k] = own[1, k] = 0.0
+                for pattern in range(_N_PATTERNS):
+                    has = PATTERNS[pattern, 0] * on_alt + PATTERNS[pattern, 1] * on_ref
+                    value = relative[locus, pattern, k] * (has + WITHOUT[pattern])
+                    relative[locus, pattern, k] = value = value + scale * nobody[pattern] * has
+                    largest = max(largest, value)
+            for pattern in range(_N_PATTERNS):
+                nobody[pattern] *= WITHOUT[pattern]
+            if largest > _RESCALE_AT:
+                scale /= largest
+                log_scale[locus] += math.log(largest)
+                for pattern in range(_N_PATTERNS):
+                    for k in range(_N_STRENGTHS):
+                        relative[locus, pattern, k] /= largest
+
+        if offsets[locus + 1] > offsets[locus]:
+            for pattern in range(_N_PATTERNS):
+                for k in range(_N_STRENGTHS):
+                    relative[locus, pattern, k] /= 1 - nobody[pattern]

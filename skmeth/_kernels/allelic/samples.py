@@ -1,0 +1,70 @@
+"""Many samples' reads at many loci, and what the models take from them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmeth._kernels.allelic.likelihood import Cells
+from skmeth._kernels.allelic.reads import N_BINS, STEPS
+
+# An allele with more reads is scaled down to this many, which bounds the time. They still show a
+# difference of 0.1 between reads that are all or nothing.
+MOST_READS = 1000
+
+
+class Reads(NamedTuple):
+    """The samples of a person are neighbours. A cell without a genotype has no reads."""
+
+    histogram: np.ndarray  # alleles x bins x samples x loci
+    n_reads: np.ndarray  # alleles x samples x loci
+    level_sum: np.ndarray  # the same
+    tested: np.ndarray  # samples x loci: heterozygous, with reads on both alleles
+    homozygous: np.ndarray  # the same: homozygous, with reads
+    person: np.ndarray  # by sample, ascending from 0
+
+    def at(self, loci: np.ndarray) -> "Reads":
+        *by_locus, person = self
+        return Reads._make([*(values.take(loci, axis=-1) for values in by_locus), person])
+
+    def by_person(self, values: np.ndarray) -> np.ndarray:
+        """Add up the samples of each person, along the first axis."""
+        if self.person[-1] + 1 == len(self.person):
+            return values
+        return np.add.reduceat(values, np.flatnonzero(np.diff(self.person, prepend=-1)))
+
+    def n_people(self, cells: np.ndarray) -> np.ndarray:
+        """By locus, the people with any cell in this mask."""
+        return np.count_nonzero(self.by_person(cells), axis=0)
+
+
+def tested_cells(reads: Reads) -> Cells:
+    """The cells that (H3) applies to."""
+    locus, sample = np.nonzero(reads.tested.T)
+    n_loci = reads.tested.shape[1]
+    histogram = reads.histogram.reshape(2, N_BINS, -1).take(sample * n_loci + locus, axis=-1)
+    if reads.n_reads.max(initial=0) > MOST_READS:
+        up_to = histogram.cumsum(1)
+        kept = np.rint(up_to * np.minimum(MOST_READS / up_to[:, -1:], 1)).astype(np.int64)
+        histogram = np.diff(kept, axis=1, prepend=0)
+    owner = locus * len(reads.person) + reads.person[sample]
+    return Cells(
+        offsets=np.r_[0, np.cumsum(reads.tested.sum(0))],
+        ends_person=np.diff(owner, append=-1) != 0,
+        pooled=np.ascontiguousarray((histogram[0] + histogram[1]).T),
+        n_alt=histogram[1].sum(0),
+        alt_steps=np.einsum("b,bc->c", np.arange(N_BINS), histogram[1]),
+    )
+
+
+def squares(histogram: np.ndarray) -> np.ndarray:
+    """The sum of squares of read levels about their mean, for (H6) and (H13). Bins come first."""
+    steps = np.arange(N_BINS)
+    n, first, second = (np.einsum("b,b...->...", steps**power, histogram) for power in range(3))
+    return (second - first * (first / np.maximum(n, 1))).clip(0) / STEPS**2
+
+
+def spread(cells: Cells) -> np.ndarray:
+    """The variance v of (H6), by locus: among a heterozygote's reads, whatever their alleles."""
+    n_loci, locus = len(cells.offsets) - 1, cells.locus
+    n_reads = np.bincount(locus, np.einsum("cb->c", cells.pooled), n_loci)
+    return np.bincount(locus, squares(cells.pooled.T), n_loci) / np.maximum(n_reads, 1)
