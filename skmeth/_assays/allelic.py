@@ -41,7 +41,8 @@ class People(NamedTuple):
         return Reads(
             histogram,
             n_reads,
-            level_sum=summaries[2 * N_BINS :] / PERCENT,
+            level_sum=summaries[-4:-2] / PERCENT,
+            squares=summaries[-2:] / PERCENT,
             tested=(genotype == HET) & n_reads.all(0),
             homozygous=(genotype != HET) & n_reads.any(0),
             person=self.person,

@@ -11,7 +11,7 @@ from skmeth._layout.counts import Counts
 from skmeth._layout.finding import find_counts, other_assay
 from skmeth._layout.sites import find_coordinates, table_intervals
 
-SUMMARIES = (*keys.READS_BY_LEVEL[0], *keys.READS_BY_LEVEL[1], *keys.LEVEL_SUMS)
+SUMMARIES = (*keys.READS_BY_LEVEL[0], *keys.READS_BY_LEVEL[1], *keys.LEVEL_SUMS, *keys.SQUARES)
 
 
 class Layers:
@@ -30,11 +30,18 @@ class Layers:
         n_reads = tally.histogram.sum(1)
         self.total[sample, loci] = n_reads.sum(0)
         self.named[keys.ALT][sample, loci] = n_reads[1]
-        rows = (*tally.histogram[0], *tally.histogram[1], *tally.percent)
+        rows = (*tally.histogram[0], *tally.histogram[1], *tally.percent, *tally.squares)
         for key, values in zip(SUMMARIES, rows, strict=True):
             if values.max(initial=0) > np.iinfo(self.named[key].dtype).max:
                 self.named[key] = self.named[key].astype(np.int64)
             self.named[key][sample, loci] = values
+
+    def keep(self, loci: np.ndarray) -> None:
+        """Keep these loci, a matrix at a time to spare memory. One of -1 has no reads."""
+        self.total = np.where(loci >= 0, self.total.take(loci, axis=1), np.int32(0))
+        for key, matrix in self.named.items():
+            self.named[key] = matrix.take(loci, axis=1)
+            self.named[key][:, loci < 0] = keys.MISSING if key == keys.GENOTYPE else 0
 
 
 def find_allelic_counts(

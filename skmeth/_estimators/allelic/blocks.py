@@ -32,10 +32,9 @@ def score_block(plan: Plan, block: Block, first_locus: int) -> Block:
     scores, p_allele = score_loci(Evidence.of(reads), plan.prior, seeds)
 
     n_het, n_hom = reads.n_people(reads.tested), reads.n_people(reads.homozygous)
+    by_level = n_het > 1
     if plan.are_snps:
-        by_level = (n_het > 1) & (p_allele < 0.5) & (scores.found > 0)
-    else:
-        by_level = n_het > 1
+        by_level &= (p_allele < 0.5) & (scores.found > 0)
     ref_reads, alt_reads = (reads.n_reads * reads.tested).sum(1)
     return {
         "locus": locus,

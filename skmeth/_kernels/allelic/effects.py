@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from skmeth._kernels.allelic.samples import Reads, squares
+from skmeth._kernels.allelic.samples import Reads
 from skmeth._kernels.distributions import ratio
 
 _UPPER_TAIL = 0.975
 # Each allele's variance gains this many reads of the widest spread, as a few may agree by chance.
 _PRIOR_READS, _WIDEST_VARIANCE = 0.5, 0.25
-# The bins give the noise only to about this share, and an unsigned difference is what exceeds it.
+# The noise is known only to about this share, and an unsigned difference is what exceeds it.
 _NOISE_ERROR = 0.1
 _T = special.stdtrit(np.maximum(np.arange(200), 1), _UPPER_TAIL)  # by degrees of freedom
 
@@ -41,7 +41,7 @@ def effects(reads: Reads, by_level: np.ndarray) -> Effects:
         return np.einsum("sl,sl->l", weight, values)
 
     freedom = ((n_reads - 1) * reads.tested).sum(1)  # alleles x loci, as is the next
-    scatter = np.array([(squares(each) * reads.tested).sum(0) for each in reads.histogram])
+    scatter = (reads.squares * reads.tested).sum(1)
     variance = (scatter + _PRIOR_READS * _WIDEST_VARIANCE) / (freedom + _PRIOR_READS)
     noise = (variance[:, None] / n_reads).sum(0)  # of each sample's difference
     t = _T[np.minimum(freedom.sum(0) + 1, len(_T) - 1)]

@@ -41,9 +41,7 @@ class Evidence(NamedTuple):
         return Likelihood(relative * self.dose, log_scale)
 
 
-def score_loci(
-    evidence: Evidence, prior: Prior, seeds: np.ndarray
-) -> tuple[Scores, np.ndarray]:
+def score_loci(evidence: Evidence, prior: Prior, seeds: np.ndarray) -> tuple[Scores, np.ndarray]:
     """(H6) for the reads as they are, and for each row of seeds as they are dealt.
 
     Also returns the probability that ASM, if there is any, follows the allele.

@@ -26,8 +26,9 @@ FOLLOWS_ALLELE = PATTERNS[:, 0] != PATTERNS[:, 1]
 WITHOUT = 1 - PATTERNS.sum(1)
 
 _N_STRENGTHS, _N_PATTERNS = len(STRENGTHS), len(PATTERNS)
-_WEIGHTS = np.exp(np.outer(np.arange(N_BINS) / STEPS - 0.5, STRENGTHS))  # bins x strengths
 _EXACT_READS = 64  # the product of this many weights still fits a float
+_WEIGHTS = np.exp(np.outer(np.arange(N_BINS) / STEPS - 0.5, STRENGTHS))  # bins x strengths
+_POWERS = _WEIGHTS[:, None] ** np.arange(_EXACT_READS + 1)[:, None]
 _SUBSETS = np.array(
     [[float(math.comb(n, k)) for k in range(_EXACT_READS + 1)] for n in range(_EXACT_READS + 1)]
 )
@@ -112,22 +113,35 @@ def _add_log_normalisers(pooled: np.ndarray, n_alt: np.ndarray, out: np.ndarray)
 
 @compiled
 def _sum_products(histogram: np.ndarray, n_reads: int, fewer: int, sums: np.ndarray) -> None:
-    """``sums[m]`` adds up the products of the weights of every m reads.
+    """``sums[m, k]`` adds up the products of the weights of every m reads, at strength k.
 
-    Only the sizes from ``fewer`` to ``n_reads - fewer`` are completed.
+    Only the sizes ``fewer`` and ``n_reads - fewer`` are completed.
     """
-    for size in range(n_reads - fewer + 1):
-        for k in range(_N_STRENGTHS):
-            sums[size, k] = size == 0
-    seen = 0
+    # The bin with the most reads has a closed form, and the next is needed at two sizes only.
+    most = next_most = N_BINS
     for level in range(N_BINS):
-        for _ in range(histogram[level]):
+        if most == N_BINS or histogram[level] > histogram[most]:
+            most, next_most = level, most
+        elif next_most == N_BINS or histogram[level] > histogram[next_most]:
+            next_most = level
+    seen = histogram[most]
+    for size in range(n_reads + 1):
+        for k in range(_N_STRENGTHS):
+            sums[size, k] = _SUBSETS[seen, size] * _POWERS[most, size, k]
+    for level in range(N_BINS):
+        for _ in range(0 if level in (most, next_most) else histogram[level]):
             seen += 1
-            for size in range(min(seen, n_reads - fewer), max(seen + fewer - n_reads, 1) - 1, -1):
-                # Unsigned indices spare a test for negative ones, and a third of the time.
+            for size in range(min(seen, n_reads - fewer), 0, -1):
+                # Unsigned indices spare the test for negative ones.
                 here, below = np.uint64(size), np.uint64(size - 1)
                 for k in range(_N_STRENGTHS):
-                    sums[here, k] += _WEIGHTS[level, k] * sums[below, k]
+                    sums[here, k] += _POWERS[level, 1, k] * sums[below, k]
+    n_last = histogram[next_most]
+    for size in range(n_reads - fewer, fewer - 1, -max(n_reads - 2 * fewer, 1)):
+        for taken in range(1, min(n_last, size) + 1):
+            ways = _SUBSETS[n_last, taken]
+            for k in range(_N_STRENGTHS):
+                sums[size, k] += ways * _POWERS[next_most, taken, k] * sums[size - taken, k]
 
 
 @compiled

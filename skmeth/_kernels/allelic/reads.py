@@ -34,12 +34,13 @@ class Members(NamedTuple):
 class Tally(NamedTuple):
     histogram: np.ndarray  # alleles x bins x loci: reads by level
     percent: np.ndarray  # alleles x loci: the level in percent, times the reads
+    squares: np.ndarray  # the same: 100 times the sum of squares about that level
 
 
 def tally_reads(calls: Calls, members: Members) -> Tally:
     """(H1), (H2) for one sample. A read counts only at the CpGs that another read has too."""
     n_loci = len(members.first)
-    out = Tally(np.zeros((2, N_BINS, n_loci), np.int64), np.zeros((2, n_loci), np.int64))
+    out = Tally(np.zeros((2, N_BINS, n_loci), np.int64), *np.zeros((2, 2, n_loci), np.int64))
     most_reads = np.diff(members.offsets).max(initial=0)
     most_cpgs = (members.last - members.first).max(initial=0)
     _tally(
@@ -68,6 +69,7 @@ def _tally(
     by_cpg: np.ndarray,
     histogram: np.ndarray,
     percent: np.ndarray,
+    squares: np.ndarray,
 ) -> None:
     begin, end = spans[0], spans[1]
     weight, excess = by_read[0], by_read[1]
@@ -116,9 +118,13 @@ def _tally(
                     n_own += 1
                     own_weight += weight[i]
                     own_excess += weight[i] * excess[i]
-            if n_own:
-                level = pooled + own_excess / own_weight
-                percent[side, locus] = _round_share(level, PERCENT * n_own)
+            if n_own == 0:
+                continue
+            mean, scatter = own_excess / own_weight, 0.0
+            for i in range(n_members):
+                scatter += (allele[start + i] == side) * (weight[i] * (excess[i] - mean)) ** 2
+            percent[side, locus] = _round_share(pooled + mean, PERCENT * n_own)
+            squares[side, locus] = _round_share(scatter * n_own / own_weight**2, PERCENT * n_own)
 
 
 @compiled

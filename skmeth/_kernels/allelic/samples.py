@@ -11,6 +11,8 @@ from skmeth._kernels.allelic.reads import N_BINS, STEPS
 # difference of 0.1 between reads that are all or nothing.
 MOST_READS = 1000
 
+_POWERS = np.arange(N_BINS, dtype=float) ** np.arange(3)[:, None]
+
 
 class Reads(NamedTuple):
     """The samples of a person are neighbours. A cell without a genotype has no reads."""
@@ -18,6 +20,7 @@ class Reads(NamedTuple):
     histogram: np.ndarray  # alleles x bins x samples x loci
     n_reads: np.ndarray  # alleles x samples x loci
     level_sum: np.ndarray  # the same
+    squares: np.ndarray  # the same
     tested: np.ndarray  # samples x loci: heterozygous, with reads on both alleles
     homozygous: np.ndarray  # the same: homozygous, with reads
     person: np.ndarray  # by sample, ascending from 0
@@ -56,15 +59,9 @@ def tested_cells(reads: Reads) -> Cells:
     )
 
 
-def squares(histogram: np.ndarray) -> np.ndarray:
-    """The sum of squares of read levels about their mean, for (H6) and (H13). Bins come first."""
-    steps = np.arange(N_BINS)
-    n, first, second = (np.einsum("b,b...->...", steps**power, histogram) for power in range(3))
-    return (second - first * (first / np.maximum(n, 1))).clip(0) / STEPS**2
-
-
 def spread(cells: Cells) -> np.ndarray:
     """The variance v of (H6), by locus: among a heterozygote's reads, whatever their alleles."""
     n_loci, locus = len(cells.offsets) - 1, cells.locus
-    n_reads = np.bincount(locus, np.einsum("cb->c", cells.pooled), n_loci)
-    return np.bincount(locus, squares(cells.pooled.T), n_loci) / np.maximum(n_reads, 1)
+    n_reads, first, second = _POWERS @ cells.pooled.T.astype(float)
+    squares = np.bincount(locus, (second - first**2 / n_reads).clip(0), n_loci)
+    return squares / np.bincount(locus, n_reads, n_loci) / STEPS**2

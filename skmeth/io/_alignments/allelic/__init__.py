@@ -1,0 +1,1 @@
+"""Methylation by allele, from the walk over reads."""
