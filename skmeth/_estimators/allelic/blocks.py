@@ -8,7 +8,7 @@ from skmeth._assays.allelic import People, check_layers_agree
 from skmeth._blocks.tasks import Block
 from skmeth._kernels.allelic.effects import effects, sample_differences
 from skmeth._kernels.allelic.evidence import Evidence, carrier_probabilities, score_loci
-from skmeth._kernels.allelic.prior import Prior
+from skmeth._kernels.allelic.prior import Prior, own_features
 from skmeth._layout import keys
 
 
@@ -29,15 +29,18 @@ def score_block(plan: Plan, block: Block, first_locus: int) -> Block:
         reads = reads.at(tested)
     locus = first_locus + tested
     seeds = plan.seed + plan.n_rounds * locus + np.arange(plan.n_rounds)[:, None]
-    scores, p_allele = score_loci(Evidence.of(reads), plan.prior, seeds)
+    evidence = Evidence.of(reads)
+    scores, p_allele = score_loci(evidence, plan.prior, seeds)
 
     n_het, n_hom = reads.n_people(reads.tested), reads.n_people(reads.homozygous)
     by_level = n_het > 1
     if plan.are_snps:
-        by_level &= (p_allele < 0.5) & (scores.found > 0)
+        log_odds = plan.prior.line @ own_features(evidence.variance) + scores.found
+        by_level &= (p_allele < 0.5) & (log_odds > 0)
     ref_reads, alt_reads = (reads.n_reads * reads.tested).sum(1)
     return {
         "locus": locus,
+        "variance": evidence.variance,
         **scores._asdict(),
         **effects(reads, by_level)._asdict(),
         "by_level": by_level,

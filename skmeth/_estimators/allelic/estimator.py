@@ -14,8 +14,8 @@ from skmeth._estimators.allelic import blocks, results
 from skmeth._estimators.base import FdrSelector, fitting
 from skmeth._kernels.allelic.evidence import Evidence
 from skmeth._kernels.allelic.likelihood import FOLLOWS_ALLELE
-from skmeth._kernels.allelic.prior import learn_prior
-from skmeth._kernels.allelic.samples import MOST_READS
+from skmeth._kernels.allelic.prior import learn_line, learn_prior, own_features
+from skmeth._kernels.allelic.samples import MOST_READS, Reads
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
 from skmeth._layout.allelic import are_snps, find_allelic_counts, locus_intervals
@@ -27,10 +27,12 @@ from skmeth._warnings import report_convergence
 
 # The prior is learned from about this many cells, and from a number of loci in this range.
 _LEARNING_CELLS, _LEARNING_LOCI = 400_000, (5_000, 50_000)
+_LINE_LOCI = 200_000  # the prior odds need only a number or two of each, so they take more
 # Decoys are dealt for about this many cells, which takes a second, in rounds of this range. Two
 # rounds can weigh each other, and the most let a lone locus reach a q-value of 0.005 by them.
 _DECOY_CELLS, _ROUNDS = 2_000_000, (2, 200)
 _READS_PER_CELL = 100  # dealing this many takes as long as all else that is done with a cell
+_NOT_CONVERGED = "The false discovery rate holds, but the loci may be ranked less well."
 
 
 class AllelicMethylation(FdrSelector):
@@ -56,7 +58,7 @@ class AllelicMethylation(FdrSelector):
         Where the reads (None: ``X``), ALT reads, genotypes and coordinates are. Loci with a
         ``pos_key`` are SNPs. At all others, REF and ALT are a sample's haplotypes 1 and 2.
     random_state : int or None, default=0
-        Seeds the dealing, and the choice of the loci (at most 50,000) that the prior is learned on.
+        Seeds the dealing, and the choice of the loci that the prior is learned on.
     n_jobs : int, default=-1
         Threads; -1 uses all cores.
 
@@ -74,8 +76,9 @@ class AllelicMethylation(FdrSelector):
     regions_ : DataFrame with one row per called region
         Its coordinates, ``n_loci`` and ``qvalue``, and the name and the estimates of its ``peak``.
     prior_ : Series
-        What was learned: the ``intercept`` and ``slope`` of the log odds of ASM on the spread of
-        the reads, and the share of ASM that ``follows_allele``.
+        What was learned: the ``intercept`` of the log odds of ASM, their slopes on the ``spread``
+        of a locus's reads and on the ``spread_nearby``, and the share
+        of ASM that ``follows_allele``.
     n_decoys_ : int
         How many times each locus was dealt.
     converged_ : bool
@@ -143,19 +146,21 @@ class AllelicMethylation(FdrSelector):
         self._are_snps = are_snps(X, self.pos_key)
         self._seed = int(np.random.default_rng(self.random_state).integers(2**62))
         chosen = self._subsample(counts)
-        reads = self._people(X, chosen).reads(chosen)
-        evidence = Evidence.of(reads.at(np.flatnonzero(reads.tested.any(0))))
-        self._prior, converged = learn_prior(
-            evidence.likelihood(), evidence.variance, has_alleles=self._are_snps
+        converged = self._learn_prior(self._people(X, chosen).reads(chosen))
+        found = self._score(X, counts, chosen)
+        features = results.features(self._places, found)
+        some = subsample(len(found["locus"]), _LINE_LOCI, self._seed)
+        self._line, line_converged = learn_line(found["found"][some], features[:, some])
+        self._results, self._n_false = results.locus_table(
+            self._places, found, self._line @ features, self.fdr
         )
-        problems = [] if converged else ["The FDR holds, but loci may be ranked less well."]
+
+        problems = [] if converged and line_converged else [_NOT_CONVERGED]
         self.converged_ = report_convergence("AllelicMethylation", problems)
         follows = self._prior.patterns[FOLLOWS_ALLELE].sum() if self._are_snps else np.nan
-        self.prior_ = pd.Series(
-            [*self._prior.line, follows], ["intercept", "slope", "follows_allele"]
-        )
-        self.n_decoys_ = _n_rounds(counts, chosen)
-        self._results, self._n_false = self._test(X, counts, chosen)
+        names = ["intercept", "spread", "spread_nearby", "follows_allele"]
+        self.prior_ = pd.Series([*self._line, follows], names)
+        self.n_decoys_ = len(found["decoys"])
         self._remember_sites(counts)
         return self
 
@@ -205,10 +210,19 @@ class AllelicMethylation(FdrSelector):
         """
         counts = self._fitted_counts(X)
         check_between("fdr", self.fdr, 0, 1)
-        table, _ = self._test(X, counts, self._subsample(counts))
+        found = self._score(X, counts, self._subsample(counts))
+        prior_log_odds = self._line @ results.features(self._places, found)
+        table, _ = results.locus_table(self._places, found, prior_log_odds, self.fdr)
         return table[keys.ASM]
 
-    def _test(self, X: AnnData, counts: Counts, chosen: Block) -> tuple[pd.DataFrame, np.ndarray]:
+    def _learn_prior(self, reads: Reads) -> bool:
+        evidence = Evidence.of(reads.at(np.flatnonzero(reads.tested.any(0))))
+        self._prior, converged = learn_prior(
+            evidence.likelihood(), own_features(evidence.variance), has_alleles=self._are_snps
+        )
+        return converged
+
+    def _score(self, X: AnnData, counts: Counts, chosen: Block) -> Block:
         people, n_rounds = self._people(X, chosen), _n_rounds(counts, chosen)
         plan = blocks.Plan(self._prior, people, self._are_snps, n_rounds, self._seed)
         every = spans(len(counts.sites), counts.block_width)
@@ -221,7 +235,7 @@ class AllelicMethylation(FdrSelector):
                 "No heterozygous sample has reads on both alleles of any locus, so nothing can be "
                 "tested. Check the genotypes or the HP tags, and the reads left out in obs."
             )
-        return results.locus_table(self._places, found, self.fdr)
+        return found
 
     def _subsample(self, counts: Counts) -> Block:
         n_loci = np.clip(_LEARNING_CELLS // len(counts.samples), *_LEARNING_LOCI)

@@ -7,6 +7,7 @@ from skmeth._blocks.tasks import Block
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
 from skmeth._kernels.allelic.decoys import Scores, false_calls, n_as_high, qvalues
 from skmeth._kernels.allelic.effects import Effects
+from skmeth._kernels.allelic.prior import all_features
 from skmeth._kernels.allelic.regions import join_loci
 from skmeth._layout import keys
 from skmeth._layout.sites import interval_names
@@ -16,7 +17,18 @@ _COUNTS = ("n_het", "n_hom", "ref_reads", "alt_reads")
 _OF_THE_PEAK = (*Effects._fields, "by_level", "p_allele", "p_other", "kind")
 
 
-def locus_table(places: pd.DataFrame, found: Block, fdr: float) -> tuple[pd.DataFrame, np.ndarray]:
+def features(places: pd.DataFrame, found: Block) -> np.ndarray:
+    """What the prior odds of the tested loci go by. Without coordinates, they are in order."""
+    order = np.arange(len(found["locus"]))
+    if keys.START in places:
+        loci = Coordinates.of(places[keys.CHROM], places[keys.START]).loci
+        order = np.argsort(loci[found["locus"]], kind="stable")
+    return all_features(found["variance"], order)
+
+
+def locus_table(
+    places: pd.DataFrame, found: Block, prior_log_odds: np.ndarray, fdr: float
+) -> tuple[pd.DataFrame, np.ndarray]:
     """``results_``, and by locus the false calls that are expected at its score."""
 
     def by_locus(values: np.ndarray, untested: float = np.nan) -> np.ndarray:
@@ -24,7 +36,7 @@ def locus_table(places: pd.DataFrame, found: Block, fdr: float) -> tuple[pd.Data
         out[found["locus"]] = values
         return out
 
-    scores = Scores(*(found[field] for field in Scores._fields))
+    scores = Scores(*(found[field] for field in Scores._fields)).plus(prior_log_odds)
     n_false = false_calls(scores)
     qvalue = by_locus(qvalues(scores.found, n_false, n_as_high(scores.found, scores.found)))
     p_allele = by_locus(found["p_allele"])

@@ -22,15 +22,20 @@ _STEP, _MIX, _MIX_AGAIN = np.array(
 
 
 class Scores(NamedTuple):
-    """The log odds of ASM at the tested loci."""
+    """The log odds of ASM at the tested loci, or their log Bayes factors."""
 
     found: np.ndarray
     decoys: np.ndarray  # rounds x loci
-    prior_odds: np.ndarray  # the mean of exp(decoy), over all ways to deal the reads
+    expected: np.ndarray  # the mean of exp(decoy), over all ways to deal the reads
+
+    def plus(self, log_odds: np.ndarray) -> "Scores":
+        return Scores(
+            self.found + log_odds, self.decoys + log_odds, self.expected * np.exp(log_odds)
+        )
 
 
 def deal(cells: Cells, seeds: np.ndarray) -> Cells:
-    """(H9): the same reads, and as many on ALT, but which ones by chance. A seed a locus."""
+    """A decoy for (H10): the same reads, and as many on ALT, at random. A seed a locus."""
     alt_steps = np.empty_like(cells.alt_steps)
     _deal(cells.offsets, cells.pooled, cells.n_alt, seeds.astype(np.uint64), alt_steps)
     return cells._replace(alt_steps=alt_steps)
@@ -45,7 +50,7 @@ def false_calls(scores: Scores) -> np.ndarray:
     excused = np.maximum(1 - _FEW_CALLS / n_as_high(scores.found, scores.found), 0)
     excused *= max(1 - _FEW_LOCI / n_loci, 0)
     counted = (1 - excused) * n_above + excused * np.r_[0, np.cumsum(weights)][n_above]
-    bound = scores.prior_odds.sum() * np.exp(-np.maximum(scores.found, _LOWEST))
+    bound = scores.expected.sum() * np.exp(-np.maximum(scores.found, _LOWEST))
     return np.minimum((1 + counted) / n_rounds, bound)
 
 

@@ -42,21 +42,20 @@ class Evidence(NamedTuple):
 
 
 def score_loci(evidence: Evidence, prior: Prior, seeds: np.ndarray) -> tuple[Scores, np.ndarray]:
-    """(H6) for the reads as they are, and for each row of seeds as they are dealt.
+    """The log Bayes factors of (H8): of the reads as they are, and as each row of seeds deals them.
 
     Also returns the probability that ASM, if there is any, follows the allele.
     """
     weights = evidence.dose * prior.forms
-    log_odds = prior.log_odds(evidence.variance)
 
     def score(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
         relative, log_scale = likelihood(cells, evidence.normalisers)
-        return log_odds + np.log(np.einsum("lps,lps->l", weights, relative)) + log_scale, relative
+        return np.log(np.einsum("lps,lps->l", weights, relative)) + log_scale, relative
 
     found, relative = score(evidence.cells)
     by_pattern = np.einsum("lps,lps->lp", weights, relative)
     decoys = np.array([score(deal(evidence.cells, row))[0] for row in seeds])
-    scores = Scores(found, decoys, np.exp(log_odds) * weights.sum((1, 2)))
+    scores = Scores(found, decoys, weights.sum((1, 2)))
     return scores, by_pattern[:, FOLLOWS_ALLELE].sum(1) / by_pattern.sum(1)
 
 

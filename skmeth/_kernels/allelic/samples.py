@@ -60,7 +60,7 @@ def tested_cells(reads: Reads) -> Cells:
 
 
 def spread(cells: Cells) -> np.ndarray:
-    """The variance v of (H6), by locus: among a heterozygote's reads, whatever their alleles."""
+    """The variance v of (H8), by locus: among a heterozygote's reads, whatever their alleles."""
     n_loci, locus = len(cells.offsets) - 1, cells.locus
     n_reads, first, second = _POWERS @ cells.pooled.T.astype(float)
     squares = np.bincount(locus, (second - first**2 / n_reads).clip(0), n_loci)
