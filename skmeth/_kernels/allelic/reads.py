@@ -11,6 +11,21 @@ STEPS = N_BINS - 1
 PERCENT = 100
 # Of two calls on one read. It only sets weights: 0.15 and 0.3 found as much in real reads.
 _CORRELATION = 0.25
+# Alleles that share hardly any CpG cannot be compared. Their difference is then understated.
+_LEAST_CONTRAST = 0.25
+
+# What is known of each CpG of the locus in hand, and of each read.
+_SITE = np.dtype([("depth", np.int64), ("events", np.int64), ("on_alt", np.int64)])
+_READ = np.dtype(
+    [
+        ("begin", np.int64),  # its calls in the locus
+        ("end", np.int64),
+        ("allele", np.int64),
+        ("weight", float),
+        ("excess", float),  # of its methylation, over that of the other reads at the same CpGs
+        ("dose", float),  # the same of its allele
+    ]
+)
 
 
 class Calls(NamedTuple):
@@ -41,14 +56,11 @@ def tally_reads(calls: Calls, members: Members) -> Tally:
     """(H1), (H2) for one sample. A read counts only at the CpGs that another read has too."""
     n_loci = len(members.first)
     out = Tally(np.zeros((2, N_BINS, n_loci), np.int64), *np.zeros((2, 2, n_loci), np.int64))
-    most_reads = np.diff(members.offsets).max(initial=0)
-    most_cpgs = (members.last - members.first).max(initial=0)
     _tally(
         *(np.ascontiguousarray(each, np.int64) for each in (calls.offsets, calls.cpg, *members)),
         np.ascontiguousarray(calls.methylated, bool),
-        np.empty((2, most_reads), np.int64),
-        np.empty((2, most_reads)),
-        np.empty((2, most_cpgs)),
+        np.empty(np.diff(members.offsets).max(initial=0), _READ),
+        np.empty((members.last - members.first).max(initial=0), _SITE),
         *out,
     )
     return out
@@ -64,67 +76,111 @@ def _tally(
     first: np.ndarray,
     last: np.ndarray,
     methylated: np.ndarray,
-    spans: np.ndarray,
-    by_read: np.ndarray,
-    by_cpg: np.ndarray,
+    reads: np.ndarray,
+    sites: np.ndarray,
     histogram: np.ndarray,
     percent: np.ndarray,
     squares: np.ndarray,
 ) -> None:
-    begin, end = spans[0], spans[1]
-    weight, excess = by_read[0], by_read[1]
-    depth, events = by_cpg[0], by_cpg[1]
     for locus in range(len(first)):
-        origin, n_cpgs = first[locus], last[locus] - first[locus]
-        start, n_members = offsets[locus], offsets[locus + 1] - offsets[locus]
-        for site in range(n_cpgs):
-            depth[site] = events[site] = 0.0
+        start, n_reads = offsets[locus], offsets[locus + 1] - offsets[locus]
+        for k in range(last[locus] - first[locus]):
+            sites[k].depth = sites[k].events = sites[k].on_alt = 0
         n_calling = 0
-        for i in range(n_members):
-            stop = call_offsets[read[start + i] + 1]
-            begin[i] = call = _first_from(cpg, call_offsets[read[start + i]], stop, origin)
+        for i in range(n_reads):
+            own, stop = reads[i], call_offsets[read[start + i] + 1]
+            own.allele = allele[start + i]
+            own.begin = call = _first_from(cpg, call_offsets[read[start + i]], stop, first[locus])
             while call < stop and cpg[call] < last[locus]:
-                depth[cpg[call] - origin] += 1
-                events[cpg[call] - origin] += methylated[call]
+                site = sites[cpg[call] - first[locus]]
+                site.depth += 1
+                site.events += methylated[call]
+                site.on_alt += own.allele
                 call += 1
-            end[i] = call
-            n_calling += call > begin[i]
+            own.end = call
+            n_calling += call > own.begin
 
-        n_reads = all_calls = all_events = 0
-        all_weight = 0.0
-        for i in range(n_members):
-            n_calls, above_others = 0, 0.0
-            for call in range(begin[i], end[i]):
-                site, own = cpg[call] - origin, methylated[call]
-                if depth[site] > 1:
-                    above_others += own - (events[site] - own) / (depth[site] - 1)
+        all_calls = all_events = alt_calls = 0
+        for i in range(n_reads):
+            own = reads[i]
+            n_calls, excess, dose = 0, 0.0, 0.0
+            for call in range(own.begin, own.end):
+                site = sites[cpg[call] - first[locus]]
+                if site.depth > 1:
+                    per_other = 1 / (site.depth - 1)
+                    excess += (site.depth * methylated[call] - site.events) * per_other
+                    dose += (site.depth * own.allele - site.on_alt) * per_other
                     n_calls += 1
-                    all_events += own
-            excess[i] = (1 - 1 / max(n_calling, 1)) * above_others / max(n_calls, 1)
-            weight[i] = n_calls / (1 + (n_calls - 1) * _CORRELATION)
-            n_reads += n_calls > 0
+                    all_events += methylated[call]
+            scale = (1 - 1 / max(n_calling, 1)) / max(n_calls, 1)
+            own.excess, own.dose = scale * excess, scale * dose
+            own.weight = n_calls / (1 + (n_calls - 1) * _CORRELATION)
             all_calls += n_calls
-            all_weight += weight[i]
-        if n_reads == 0:
-            continue
+            alt_calls += n_calls * own.allele
+        if all_calls:
+            pooled, alt_share = all_events / all_calls, alt_calls / all_calls
+            _bin_reads(reads, n_reads, pooled, histogram, locus)
+            _sum_alleles(reads, n_reads, pooled, alt_share, percent, squares, locus)
 
-        pooled = all_events / all_calls
-        for side in range(2):
-            n_own, own_weight, own_excess = 0, 0.0, 0.0
-            for i in range(n_members):
-                if allele[start + i] == side and weight[i] > 0:
-                    level = pooled + excess[i] * weight[i] * n_reads / all_weight
-                    histogram[side, _round_share(level, STEPS), locus] += 1
-                    n_own += 1
-                    own_weight += weight[i]
-                    own_excess += weight[i] * excess[i]
-            if n_own == 0:
-                continue
-            mean, scatter = own_excess / own_weight, 0.0
-            for i in range(n_members):
-                scatter += (allele[start + i] == side) * (weight[i] * (excess[i] - mean)) ** 2
-            percent[side, locus] = _round_share(pooled + mean, PERCENT * n_own)
-            squares[side, locus] = _round_share(scatter * n_own / own_weight**2, PERCENT * n_own)
+
+@compiled
+def _bin_reads(
+    reads: np.ndarray, n_reads: int, pooled: float, histogram: np.ndarray, locus: int
+) -> None:
+    """A read's bin must owe nothing to the alleles, or reads could not be dealt between them."""
+    n_counted, all_weight = 0, 0.0
+    for i in range(n_reads):
+        n_counted += reads[i].weight > 0
+        all_weight += reads[i].weight
+    for i in range(n_reads):
+        own = reads[i]
+        if own.weight > 0:
+            level = pooled + own.excess * own.weight * n_counted / all_weight
+            histogram[own.allele, _round_share(level, STEPS), locus] += 1
+
+
+@compiled
+def _sum_alleles(
+    reads: np.ndarray,
+    n_reads: int,
+    pooled: float,
+    alt_share: float,
+    percent: np.ndarray,
+    squares: np.ndarray,
+    locus: int,
+) -> None:
+    means = _means(reads, n_reads, 0), _means(reads, n_reads, 1)
+    (n_ref, _, ref_excess, ref_dose), (n_alt, _, alt_excess, alt_dose) = means
+    contrast, difference = 1.0, 0.0
+    if n_ref and n_alt:
+        contrast = max(alt_dose - ref_dose, _LEAST_CONTRAST)
+        difference = (alt_excess - ref_excess) / contrast
+    for side in range(2):
+        n_own, weight, excess, dose = means[side]
+        scatter = 0.0
+        for i in range(n_reads):
+            own = reads[i]
+            residual = own.excess - excess - difference * (own.dose - dose)
+            scatter += (own.allele == side) * (own.weight * residual) ** 2
+        if n_own:
+            level = pooled + difference * (side - alt_share)
+            variance = scatter * n_own / (weight * contrast) ** 2
+            percent[side, locus] = _round_share(level, PERCENT * n_own)
+            squares[side, locus] = _round_share(variance, PERCENT * n_own)
+
+
+@compiled
+def _means(reads: np.ndarray, n_reads: int, side: int) -> tuple[int, float, float, float]:
+    """An allele's reads, their weight, and their weighted mean excess and dose."""
+    n_own, weight, excess, dose = 0, 0.0, 0.0, 0.0
+    for i in range(n_reads):
+        own = reads[i]
+        if own.allele == side and own.weight > 0:
+            n_own += 1
+            weight += own.weight
+            excess += own.weight * own.excess
+            dose += own.weight * own.dose
+    return n_own, weight, excess / max(weight, 1), dose / max(weight, 1)
 
 
 @compiled

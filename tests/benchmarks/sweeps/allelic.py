@@ -1,0 +1,236 @@
+"""The test of methylation by allele beside a rank test, on simulated cohorts and on real reads."""
+
+from typing import NamedTuple
+
+import anndata
+import numpy as np
+import pandas as pd
+from measure import DATA
+from scipy import stats
+
+import skmeth
+from skmeth import datasets
+from skmeth._kernels.allelic.reads import Calls, Members, tally_reads
+from skmeth._layout import keys
+from skmeth._layout.allelic import Layers
+
+BINS = np.arange(6)
+
+
+class Regime(NamedTuple):
+    n_samples: int = 12
+    depth: float = 15
+    loci: str = "snps"
+    prevalence: float = 0.1
+    n_cpgs: int = 12
+    coverage: float = 0.7
+    ref_bias: float = 0.1
+    genotype_errors: float = 0.01
+    phase_switches: float = 0.02
+    mimics: float = 0  # the share of ASM that is dealt away, which leaves all its other signs
+
+    def __str__(self):
+        changed = {k: v for k, v in self._asdict().items() if v != self._field_defaults[k]}
+        return ", ".join(f"{key} {value}" for key, value in changed.items()) or "standard"
+
+
+HOSTILE = [
+    Regime(n_cpgs=1, coverage=1),
+    Regime(coverage=0.2),
+    Regime(ref_bias=0.8),
+    Regime(genotype_errors=0.2),
+    Regime(loci="tiles", phase_switches=0.5),
+    Regime(prevalence=0.3, mimics=0.7),
+    Regime(1, prevalence=0.3, mimics=0.7),
+    Regime(3, prevalence=0.005),
+    Regime(3, prevalence=0.9),
+    Regime(1, 2000),
+]
+
+
+def histograms(loci):
+    """Alleles x samples x loci x bins."""
+    return np.array(
+        [np.dstack([loci.layers[k] for k in side]) for side in keys.READS_BY_LEVEL], int
+    )
+
+
+def deal_again(loci, columns, rng):
+    """Mix the heterozygotes' reads, so that they still differ widely, and so do the homozygotes."""
+    reads = histograms(loci)
+    for j, i in np.argwhere((loci.layers["genotype"] == 1) & columns):
+        pooled = reads[0, j, i] + reads[1, j, i]
+        on_alt = rng.multivariate_hypergeometric(pooled, reads[1, j, i].sum())
+        for side, own in enumerate((pooled - on_alt, on_alt)):
+            for key, n in zip(keys.READS_BY_LEVEL[side], own, strict=True):
+                loci.layers[key][j, i] = n
+            loci.layers[keys.LEVEL_SUMS[side]][j, i] = 20 * BINS @ own
+
+
+def simulate(regime, n_loci, seed):
+    options = regime._asdict()
+    mimics = options.pop("mimics")
+    loci, truth = datasets.simulate_allelic_methylation(n_loci, **options, random_state=seed)
+    if mimics:
+        rng = np.random.default_rng(seed + 1)
+        mimic = truth["asm"].to_numpy() & (rng.random(n_loci) < mimics)
+        deal_again(loci, mimic, rng)
+        truth.loc[mimic, ["asm", "kind", "difference"]] = False, "none", 0.0
+    return loci, truth
+
+
+def rank_test(loci):
+    """Mann-Whitney's z in each heterozygote; their sum and their sum of squares, by Bonferroni."""
+    ref, alt = histograms(loci) * (loci.layers["genotype"] == 1)[..., None]
+    pooled = ref + alt
+    n, m = pooled.sum(-1), alt.sum(-1)
+    centred = pooled.cumsum(-1) - pooled / 2 - n[..., None] / 2
+    variance = m * (n - m) * (pooled * centred**2).sum(-1) / np.maximum(n * (n - 1), 1)
+    z = (alt * centred).sum(-1) / np.sqrt(np.where(variance > 0, variance, np.inf))
+    people = (variance > 0).sum(0)
+    p = stats.chi2.sf((z**2).sum(0), np.maximum(people, 1))
+    if "pos" in loci.var:
+        alike = stats.chi2.sf(z.sum(0) ** 2 / np.maximum(people, 1), 1)
+        p = np.where(people > 1, np.minimum(2 * np.minimum(p, alike), 1), p)
+    calls = np.zeros(len(p), bool)
+    calls[people > 0] = stats.false_discovery_control(p[people > 0]) <= 0.05
+    return calls
+
+
+def compare(regime, seeds, n_cells=30_000):
+    """Means over the seeds. Sensitivity is among the loci that can be tested."""
+    rows = []
+    for seed in seeds:
+        n_loci = max(int(n_cells / regime.n_samples / max(regime.depth / 15, 1)), 1000)
+        loci, truth = simulate(regime, n_loci, seed)
+        results = skmeth.AllelicMethylation().fit(loci).results_
+        called, real, rival = results["asm"], truth["asm"], rank_test(loci)
+        tested = results["qvalue"].notna()
+        named = results["kind"].notna()
+        signed = tested & (truth["kind"] == "allele") & ~results["by_level"] & ("pos" in loci.var)
+        held = truth["difference"].between(results["lower"], results["upper"])
+        rows.append(
+            {
+                "FDR": (called & ~real).sum() / max(called.sum(), 1),
+                "sensitivity": called[real & tested].mean(),
+                "right kind": (results["kind"].astype(str) == truth["kind"])[named & real].mean(),
+                "of all calls": (results["kind"].astype(str) == truth["kind"])[named].mean(),
+                "interval holds": held[signed].mean(),
+                "rank test: FDR": (rival & ~real).sum() / max(rival.sum(), 1),
+                "rank test: sensitivity": rival[real & tested].mean(),
+            }
+        )
+    return pd.DataFrame(rows).mean().to_dict()
+
+
+def allelic_cohorts():
+    for loci in ("snps", "tiles"):
+        for n_samples in (1, 3, 12, 100):
+            for depth in (4, 15, 50):
+                row = compare(Regime(n_samples, depth, loci), range(100, 105))
+                yield {"loci": loci, "people": n_samples, "depth": depth, **row}
+
+
+def allelic_hostile():
+    for regime in HOSTILE:
+        yield {"regime": str(regime), **compare(regime, range(100, 105))}
+
+
+def allelic_null():
+    """How often anything is called where there is no ASM. It should be at most 5%."""
+    for n_samples, n_loci, loci in ((1, 5, "tiles"), (1, 300, "tiles"), (12, 300, "snps")):
+        regime = Regime(n_samples, loci=loci, prevalence=0)
+        fits = (
+            skmeth.AllelicMethylation().fit(simulate(regime, n_loci, seed)[0])
+            for seed in range(200)
+        )
+        share = np.mean([fit.results_["asm"].any() for fit in fits])
+        yield {"people": n_samples, "loci": n_loci, "runs with a call": share}
+
+
+def mouse_calls(folder):
+    """Confident nanopore calls of three hybrid mice, a row for each read and CpG."""
+    names = ["sample", "chrom", "pos", "strand", "llr", "read"]
+    path = folder / "reads/mouse-imprinted/methy_subset.tsv.bgz"
+    calls = pd.read_table(path, names=names, compression="gzip").query("abs(llr) >= 2")
+    mouse, strain = calls["sample"].str.extract(r"_(\d)_(\w+)$").T.to_numpy()
+    return calls.assign(mouse=mouse, strain=strain, methylated=calls["llr"] > 0)
+
+
+def in_tiles(calls, samples):
+    """Tiles of 12 CpGs that overlap by half, from calls with a `sample` and an `allele`."""
+    sites = calls[["chrom", "pos"]].drop_duplicates().sort_values(["chrom", "pos"])
+    calls = calls.merge(sites.assign(cpg=np.arange(len(sites))))
+    chrom, pos = sites["chrom"].to_numpy(), sites["pos"].to_numpy()
+    first = np.arange(0, len(sites) - 11, 6)
+    first = first[chrom[first] == chrom[first + 11]]
+    layers = Layers(len(samples), len(first))
+    for j, sample in enumerate(samples):
+        own = calls[calls["sample"] == sample].sort_values(["read", "cpg"])
+        reads = own.groupby("read").agg(
+            low=("cpg", "min"), high=("cpg", "max"), n=("cpg", "size"), allele=("allele", "first")
+        )
+        low, high, n, allele = reads.to_numpy(int).T
+        tile, read = np.nonzero((low < first[:, None] + 12) & (high >= first[:, None]))
+        offsets = np.searchsorted(tile, np.arange(len(first) + 1))
+        on_reads = Calls(np.r_[0, n.cumsum()], own["cpg"].to_numpy(), own["methylated"].to_numpy())
+        members = Members(offsets, read, allele[read], first, first + 12)
+        layers.put(j, slice(None), tally_reads(on_reads, members))
+    layers.named["genotype"][:] = 1
+    var = pd.DataFrame({"chrom": chrom[first], "start": pos[first] - 1, "end": pos[first + 11] + 1})
+    var.index = var.index.astype(str)
+    return anndata.AnnData(layers.total, pd.DataFrame(index=samples), var, layers=layers.named)
+
+
+def fisher_calls(loci, calls):
+    """Fisher's test on the pooled calls of one sample's tiles."""
+    p = []
+    for chrom, own in calls.groupby("chrom"):
+        pos, cell = own["pos"].to_numpy(), (2 * own["allele"] + own["methylated"]).to_numpy()
+        for start, end in loci.var.loc[loci.var["chrom"] == chrom, ["start", "end"]].to_numpy():
+            table = np.bincount(cell[(pos > start) & (pos < end)], minlength=4).reshape(2, 2)
+            p.append(stats.fisher_exact(table).pvalue)
+    return stats.false_discovery_control(p) <= 0.05
+
+
+def allelic_real_null():
+    """One real haplotype's reads, split at random: every call is false."""
+    if DATA is None:
+        return
+    calls, rng = mouse_calls(DATA), np.random.default_rng(0)
+    for name, by in (("one mouse", "sample"), ("three mice", "strain")):
+        found = []
+        for _, own in calls.groupby(by):
+            read = pd.factorize(own["read"])[0]
+            for _ in range(60 // calls[by].nunique()):
+                split = own.assign(sample="a", allele=rng.integers(2, size=read.max() + 1)[read])
+                loci = in_tiles(split, ["a"])
+                ours = skmeth.AllelicMethylation().fit_predict(loci)
+                found.append([ours.sum(), rank_test(loci).sum(), fisher_calls(loci, split).sum()])
+        for test, n in zip(("skmeth", "rank test", "Fisher"), np.transpose(found), strict=True):
+            yield {
+                "reads of": name,
+                "test": test,
+                "splits with a call": np.mean(n > 0),
+                "calls a split": n.mean(),
+            }
+
+
+def allelic_real_mice():
+    """The true haplotypes, of each mouse and of all three."""
+    if DATA is None:
+        return
+    calls = mouse_calls(DATA)
+    calls = calls.assign(sample=calls["mouse"], allele=calls["strain"] == "cast")
+    loci = in_tiles(calls, sorted(calls["sample"].unique()))
+    for name, own in [*((name, loci[[name]]) for name in loci.obs_names), ("all", loci)]:
+        fitted = skmeth.AllelicMethylation().fit(own)
+        yield {
+            "mouse": name,
+            "tiles called": fitted.results_["asm"].sum(),
+            "regions": len(fitted.regions_),
+            "rank test": rank_test(own).sum(),
+        }
+
+
+TABLES = [allelic_cohorts, allelic_hostile, allelic_null, allelic_real_null, allelic_real_mice]
