@@ -1,5 +1,6 @@
 """Methylation by allele, simulated call by call."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from skmeth.datasets._common import Seed, check_size, draw_levels, noise
 
 _SPACING, _TILE_BASES = 5000, 500  # loci are independent, so they lie too far apart to be joined
 _PEOPLE_SD = 0.05  # of a locus's level
-_CONCENTRATIONS = 0.3, 30.0  # of reads' levels: from all or nothing, as in mixed cells, to alike
+# Of reads' levels: from all or nothing, as in mixed cells, to alike.
+_LOG_CONCENTRATIONS = math.log(0.3), math.log(30)
 _MARGIN = 0.02  # no allele's level comes closer to 0 or 1
 _DIFFERENCES = 0.2, 0.9
 _PENETRANCE = 0.9  # the share of people in whom other ASM shows
@@ -110,7 +112,7 @@ def simulate_allelic_methylation(
     lowest = _MARGIN + abs(difference) / 2
     middle = lowest + (1 - 2 * lowest) * draw_levels(rng, None, (n_loci,))
     frequency = rng.uniform(0.1, 0.9, n_loci)
-    concentration = np.exp(rng.uniform(*np.log(_CONCENTRATIONS), n_loci))
+    concentration = np.exp(rng.uniform(*_LOG_CONCENTRATIONS, n_loci))
     cpg_lean = rng.uniform(-0.5, 0.5, (n_loci, n_cpgs))
     cpg_lean -= cpg_lean.mean(1, keepdims=True)
     locus_depth = depth * noise(rng, 0.2, (n_loci,))

@@ -12,6 +12,7 @@ from skmeth._genome.contigs import naming_style
 from skmeth._genome.coordinates import ContigNumbers
 from skmeth._genome.cytosines import CONTEXTS, STRANDS, Cytosines
 from skmeth._layout import keys
+from skmeth._layout.allelic import SUMMARIES
 from skmeth._layout.annotations import frame
 from skmeth._layout.outputs import new_anndata
 from skmeth._layout.sites import join_names
@@ -25,7 +26,7 @@ from skmeth.io._assemble import (
 )
 from skmeth.io._calls.agreement import Agreement, Compared
 
-_COUNTS = (keys.ALT, keys.GENOTYPE, keys.MC, keys.MSPI)
+_COUNTS = (keys.ALT, keys.GENOTYPE, keys.MC, keys.MSPI, *SUMMARIES)
 _THE_SAME_EVERYWHERE = (keys.REF, keys.ALT, keys.REGION)
 
 

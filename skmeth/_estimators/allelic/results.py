@@ -40,8 +40,8 @@ def locus_table(
     n_false = false_calls(scores)
     qvalue = by_locus(qvalues(scores.found, n_false, n_as_high(scores.found, scores.found)))
     p_allele = by_locus(found["p_allele"])
-    columns = {
-        **{key: places[key].array for key in places},
+    columns: dict[str, object] = {
+        **{key: places[key].array for key in places.columns},
         **{key: by_locus(found[key]) for key in Effects._fields},
         "by_level": by_locus(found["by_level"], False),
         "log_odds": by_locus(scores.found),
@@ -55,7 +55,7 @@ def locus_table(
     return pd.DataFrame(columns, places.index, copy=False), by_locus(n_false)
 
 
-def kinds(p_allele: np.ndarray, called: np.ndarray) -> pd.Categorical:
+def kinds(p_allele: np.ndarray, called: np.ndarray) -> "pd.Categorical[str]":
     """The likelier kind of each call that has one."""
     codes = np.where(called & ~np.isnan(p_allele), p_allele < 0.5, -1)
     return pd.Categorical.from_codes(codes, pd.Index(KINDS))

@@ -13,7 +13,7 @@ _LOWEST = -100.0  # nats; the bound on false calls is of no use long before, and
 
 # Neighbours share reads, so chance calls come in runs, which would excuse one another's decoys.
 # No decoys are excused among this few calls, or this few loci, which one read can span.
-_FEW_CALLS, _FEW_LOCI = 5, 100
+_FEW_CALLS, _FEW_LOCI = 10, 100
 
 # Vigna's SplitMix64, which starts a good stream from any number, so that each locus has its own.
 _STEP, _MIX, _MIX_AGAIN = np.array(

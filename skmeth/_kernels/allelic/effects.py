@@ -42,9 +42,10 @@ def effects(reads: Reads, by_level: np.ndarray) -> Effects:
 
     freedom = ((n_reads - 1) * reads.tested).sum(1)  # alleles x loci, as is the next
     scatter = (reads.squares * reads.tested).sum(1)
+    scatter, freedom = (np.where(by_level, each.mean(0), each) for each in (scatter, freedom))
     variance = (scatter + _PRIOR_READS * _WIDEST_VARIANCE) / (freedom + _PRIOR_READS)
     noise = (variance[:, None] / n_reads).sum(0)  # of each sample's difference
-    t = _T[np.minimum(freedom.sum(0) + 1, len(_T) - 1)]
+    t = _T[np.minimum(freedom.sum(0) + 1, len(_T) - 1).astype(int)]
 
     own = levels[1] - levels[0]
     difference = mean(own)

@@ -57,8 +57,10 @@ def tally_reads(calls: Calls, members: Members) -> Tally:
     n_loci = len(members.first)
     out = Tally(np.zeros((2, N_BINS, n_loci), np.int64), *np.zeros((2, 2, n_loci), np.int64))
     _tally(
-        *(np.ascontiguousarray(each, np.int64) for each in (calls.offsets, calls.cpg, *members)),
+        np.ascontiguousarray(calls.offsets, np.int64),
+        np.ascontiguousarray(calls.cpg, np.int64),
         np.ascontiguousarray(calls.methylated, bool),
+        Members._make(np.ascontiguousarray(each, np.int64) for each in members),
         np.empty(np.diff(members.offsets).max(initial=0), _READ),
         np.empty((members.last - members.first).max(initial=0), _SITE),
         *out,
@@ -70,18 +72,15 @@ def tally_reads(calls: Calls, members: Members) -> Tally:
 def _tally(
     call_offsets: np.ndarray,
     cpg: np.ndarray,
-    offsets: np.ndarray,
-    read: np.ndarray,
-    allele: np.ndarray,
-    first: np.ndarray,
-    last: np.ndarray,
     methylated: np.ndarray,
+    members: Members,
     reads: np.ndarray,
     sites: np.ndarray,
     histogram: np.ndarray,
     percent: np.ndarray,
     squares: np.ndarray,
 ) -> None:
+    offsets, read, allele, first, last = members
     for locus in range(len(first)):
         start, n_reads = offsets[locus], offsets[locus + 1] - offsets[locus]
         for k in range(last[locus] - first[locus]):

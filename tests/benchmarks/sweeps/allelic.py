@@ -57,14 +57,16 @@ def histograms(loci):
 
 def deal_again(loci, columns, rng):
     """Mix the heterozygotes' reads, so that they still differ widely, and so do the homozygotes."""
-    reads = histograms(loci)
-    for j, i in np.argwhere((loci.layers["genotype"] == 1) & columns):
-        pooled = reads[0, j, i] + reads[1, j, i]
-        on_alt = rng.multivariate_hypergeometric(pooled, reads[1, j, i].sum())
-        for side, own in enumerate((pooled - on_alt, on_alt)):
-            for key, n in zip(keys.READS_BY_LEVEL[side], own, strict=True):
-                loci.layers[key][j, i] = n
-            loci.layers[keys.LEVEL_SUMS[side]][j, i] = 20 * BINS @ own
+    cells = (loci.layers["genotype"] == 1) & columns
+    ref, alt = histograms(loci)[:, cells]
+    pooled, to_draw = ref + alt, alt.sum(1)
+    for level in BINS:
+        alt[:, level] = rng.hypergeometric(pooled[:, level], pooled[:, level + 1 :].sum(1), to_draw)
+        to_draw -= alt[:, level]
+    for side, own in enumerate((pooled - alt, alt)):
+        for key, n in zip(keys.READS_BY_LEVEL[side], own.T, strict=True):
+            loci.layers[key][cells] = n
+        loci.layers[keys.LEVEL_SUMS[side]][cells] = own @ (20 * BINS)
 
 
 def simulate(regime, n_loci, seed):

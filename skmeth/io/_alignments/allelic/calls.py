@@ -19,8 +19,8 @@ from skmeth.io._alignments.allelic.plan import (
     regions_of_names,
 )
 from skmeth.io._alignments.headers import read_headers
-from skmeth.io._alignments.methylation.count import _genotypes
 from skmeth.io._alignments.methylation.genome import Genome
+from skmeth.io._alignments.methylation.inputs import genotypes_by_file
 from skmeth.io._alignments.methylation.survey import survey_file
 from skmeth.io._files import PathLike, Paths, existing
 from skmeth.io._variants.genotypes import Genotypes
@@ -83,7 +83,9 @@ def read_allelic_calls(
         region = regions_of_names(pd.Index([locus]), "locus")
         plan, names = plan_haplotypes(Genome(fasta, headers), rules, region, 1), _HAPLOTYPES
     else:
-        genotypes = _genotypes(variants, headers, people, pd.DataFrame(index=header.names[:1]))
+        genotypes = genotypes_by_file(
+            variants, headers, people, pd.DataFrame(index=header.names[:1])
+        )
         plan = plan_snps(Genome(fasta, headers), rules, genotypes, None, [locus], flank)
         snp = genotypes.var.iloc[plan.loci.row[0]]
         names = f"REF ({snp[keys.REF]})", f"ALT ({snp[keys.ALT]})"

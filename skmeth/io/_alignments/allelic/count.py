@@ -28,8 +28,8 @@ from skmeth.io._alignments.allelic.plan import (
     regions_of_names,
 )
 from skmeth.io._alignments.headers import Header, check_one_build, read_headers
-from skmeth.io._alignments.methylation.count import _genotypes
 from skmeth.io._alignments.methylation.genome import Genome
+from skmeth.io._alignments.methylation.inputs import genotypes_by_file
 from skmeth.io._alignments.methylation.rules import Rules, Trim
 from skmeth.io._alignments.methylation.survey import survey_file
 from skmeth.io._assemble import Sites, assemble, site_table
@@ -57,6 +57,7 @@ def count_allelic_methylation(
     min_baseq: int = Rules.min_baseq,
     keep_duplicates: bool | None = None,
     proper_pairs: bool = True,
+    spike_in: str | None = None,
     sites: Sites | None = None,
     obs: Source | None = None,
     n_jobs: int | None = -1,
@@ -86,8 +87,10 @@ def count_allelic_methylation(
         The CpGs in a tile. Tiles overlap by half, and depend on the reference alone.
     people, check_genotypes
         As for :func:`count_alleles`.
-    modification, min_probability, trim, min_mapq, min_baseq, keep_duplicates, proper_pairs
-        As for :func:`count_methylation`. ``min_baseq`` holds for the base at a SNP too.
+    modification, min_probability, trim, spike_in
+        As for :func:`count_methylation`.
+    min_mapq, min_baseq, keep_duplicates, proper_pairs
+        The same. ``min_baseq`` holds for the base at a SNP too, in any kind of read.
     sites : names or AnnData, optional
         The loci of an earlier count or a fit, to put these samples on.
     obs : path or DataFrame, optional
@@ -128,6 +131,7 @@ def count_allelic_methylation(
         min_baseq=min_baseq,
         keep_duplicates=keep_duplicates,
         proper_pairs=proper_pairs,
+        spike_in=spike_in,
     )
     fasta = existing(fasta)
     headers = read_headers(bams, fasta)
@@ -143,7 +147,7 @@ def count_allelic_methylation(
         layers, notes = _count(headers, plan, n_jobs)
         return _of_haplotypes(layers, plan, intervals, _samples(notes, sheet, layers))
 
-    genotypes = _genotypes(variants, headers, people, sheet)
+    genotypes = genotypes_by_file(variants, headers, people, sheet)
     plan = plan_snps(Genome(fasta, headers), rules, genotypes, intervals, sites, flank)
     layers, notes = _count(headers, plan, n_jobs)
     layers.named[keys.GENOTYPE][:] = genotypes.layers[keys.GENOTYPE][:, plan.loci.row]
@@ -161,7 +165,7 @@ def count_allelic_methylation(
 def _count(headers: list[Header], plan: Plan, n_jobs: int | None) -> tuple[Layers, pd.DataFrame]:
     """All files are checked before any is read whole."""
     surveys = [
-        survey_file(header, plan.genome, plan.rules)
+        survey_file(header, plan.genome, plan.rules, n_jobs)
         for header in with_progress(headers, len(headers), "file")
     ]
     layers = Layers(len(headers), len(plan.loci.first))
@@ -181,7 +185,7 @@ def _count(headers: list[Header], plan: Plan, n_jobs: int | None) -> tuple[Layer
 
 
 def _samples(notes: pd.DataFrame, sheet: pd.DataFrame, layers: Layers) -> pd.DataFrame:
-    empty = ~layers.total.any(1)
+    empty = layers.total.max(1) == 0
     if empty.all():
         reasons = notes.filter(regex=f"^({keys.LEFT_OUT_PREFIX}|{keys.UNASSIGNED_PREFIX})").sum()
         raise ValueError(

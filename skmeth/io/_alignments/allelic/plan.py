@@ -13,8 +13,8 @@ from skmeth._layout.sites import interval_names, site_places, table_intervals
 from skmeth.io._alignments.allelic.loci import Loci, around_snps, in_regions, tiles
 from skmeth.io._alignments.axis import Spans
 from skmeth.io._alignments.methylation import snps
-from skmeth.io._alignments.methylation.count import _check_alleles
 from skmeth.io._alignments.methylation.genome import Genome
+from skmeth.io._alignments.methylation.inputs import check_alleles
 from skmeth.io._alignments.methylation.rules import Rules, modified_base
 from skmeth.io._assemble import Sites, match_sites, site_table
 from skmeth.io._calls.options import wanted_modifications
@@ -53,7 +53,7 @@ def plan_snps(
 ) -> Plan:
     """A CpG that a SNP destroys in any sample is left out of all, so that their levels compare."""
     var = genotypes.var
-    _check_alleles(var, genome)
+    check_alleles(var, genome)
     wanted = np.ones(len(var), bool)
     if regions is not None:
         wanted &= genome.axis.spans(table_intervals(regions)).hold(
@@ -64,8 +64,8 @@ def plan_snps(
     loci = around_snps(cpg_places(genome), genome.axis, var, wanted, flank)
     _require_cpgs(loci, genome, f"within flank={flank} bases of a SNP that is to be counted")
     carried = (genotypes.layers[keys.GENOTYPE] > 0).any(0)
-    masked = snps.listed(genome, genome.cpgs, var, carried).reshape(-1, 2).any(1)
-    return Plan(genome, rules, loci, masked, loci.spans)
+    lost = snps.listed(genome, genome.cpgs, var, carried)
+    return Plan(genome, rules, loci, lost[::2] | lost[1::2], loci.spans)
 
 
 def plan_haplotypes(
