@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from skmeth import datasets, design, io, metrics, model_selection, plotting
     from skmeth._assays.dna_shares import add_dna_shares
     from skmeth._assays.replicates import pool_replicates
+    from skmeth._estimators.allelic.estimator import AllelicMethylation
     from skmeth._estimators.annotate import annotate
     from skmeth._estimators.asm.screener import ASMScreener
     from skmeth._estimators.bisulfite.levels import RRBSQuantifier
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "ASMScreener",
+    "AllelicMethylation",
     "BayesMethylSeq",
     "BinaryQuantifier",
     "DifferentialMethylation",
@@ -40,6 +42,7 @@ __all__ = [
 ]
 _HOMES = {
     "ASMScreener": "_estimators.asm.screener",
+    "AllelicMethylation": "_estimators.allelic.estimator",
     "BayesMethylSeq": "_estimators.tags.levels",
     "BinaryQuantifier": "_estimators.tags.binary",
     "DifferentialMethylation": "_estimators.differential.sites",

@@ -27,7 +27,8 @@ def annotate(fitted: BaseEstimator, adata: AnnData) -> AnnData:
         For a quantifier, samples x regions, with levels in ``X`` and, where it has them, layers
         ``std``, ``lower`` and ``upper`` (a 95% interval). For a per-site estimator, all of
         ``adata`` with ``results_`` in ``var``; sites filtered on the way are NaN and not called.
-        :class:`ASMScreener` also adds each sample's own ``layers["alt_share"]``.
+        :class:`ASMScreener` also adds each sample's own ``layers["alt_share"]``, and
+        :class:`AllelicMethylation` its ``layers["difference"]`` and its call, ``layers["asm"]``.
 
     Examples
     --------

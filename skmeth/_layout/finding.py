@@ -85,6 +85,8 @@ def _missing(adata: AnnData, role: str, key: str) -> ValueError:
 
 def other_assay(adata: AnnData) -> str:
     """A sentence on what the data are for, if their layers show it."""
+    if keys.LEVEL_SUMS[0] in adata.layers:
+        return " Counts of methylation by allele are for AllelicMethylation."
     users = {keys.MC: "RRBSQuantifier", keys.ALT: "ASMScreener", keys.MSPI: "BayesMethylSeq"}
     found = (
         f" Counts with layers['{key}'] are for {users[key]}."

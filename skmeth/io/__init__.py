@@ -6,6 +6,8 @@ from skmeth._lazy import lazy_names
 
 if TYPE_CHECKING:
     from skmeth.io._alignments.alleles import count_alleles
+    from skmeth.io._alignments.allelic.calls import read_allelic_calls
+    from skmeth.io._alignments.allelic.count import count_allelic_methylation
     from skmeth.io._alignments.methylation.count import count_methylation
     from skmeth.io._alignments.tags import count_tags
     from skmeth.io._calls.read import read_bisulfite
@@ -26,12 +28,14 @@ if TYPE_CHECKING:
 __all__ = [
     "concat",
     "count_alleles",
+    "count_allelic_methylation",
     "count_methylation",
     "count_tags",
     "drop_discordant",
     "flag_mapping_bias",
     "mask_cnvs",
     "read_allele_counts",
+    "read_allelic_calls",
     "read_bisulfite",
     "read_bisulfite_table",
     "read_genotypes",
@@ -45,12 +49,14 @@ __all__ = [
 _HOMES = {
     "concat": "_concat",
     "count_alleles": "_alignments.alleles",
+    "count_allelic_methylation": "_alignments.allelic.count",
     "count_methylation": "_alignments.methylation.count",
     "count_tags": "_alignments.tags",
     "drop_discordant": "_variants.prepare",
     "flag_mapping_bias": "_variants.mapping_bias",
     "mask_cnvs": "_variants.prepare",
     "read_allele_counts": "_tables.alleles",
+    "read_allelic_calls": "_alignments.allelic.calls",
     "read_bisulfite": "_calls.read",
     "read_bisulfite_table": "_tables.bisulfite",
     "read_genotypes": "_variants.genotypes",

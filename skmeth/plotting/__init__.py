@@ -1,5 +1,6 @@
 """Plots of results. Each takes ``ax=``, draws on a new figure without one, and returns the Axes."""
 
+from skmeth.plotting._allelic import reads_by_allele
 from skmeth.plotting._asm import allele_share, asm_along_genome, fdr_curve, snp_reads
 from skmeth.plotting._differential import volcano
 from skmeth.plotting._levels import (
@@ -21,6 +22,7 @@ __all__ = [
     "mbias",
     "mixture",
     "prior",
+    "reads_by_allele",
     "roc",
     "size_factors",
     "snp_reads",

@@ -31,6 +31,8 @@ LABELS = np.array([0, 0, 0, 1, 1, 1])
 def simulated(assay):
     if assay == "snps":
         return datasets.simulate_asm(1200, 6, 15, prevalence=0.1)[0]
+    if assay == "allelic":
+        return datasets.simulate_allelic_methylation(1000, 6)[0]
     n_sites = 2500 if assay == "bisulfite" else 400
     return datasets.simulate_groups(
         n_sites, (3, 3), 12, assay=assay, difference=0.5, differing=0.2
@@ -44,6 +46,7 @@ CASES = [
     (skmeth.SiteFilter(min_count=8), "shared"),
     (skmeth.ASMScreener(), "snps"),
     (skmeth.ASMScreener("published"), "snps"),
+    (skmeth.AllelicMethylation(), "allelic"),
     (skmeth.TPEQuantifier(size_factor="total"), "per_sample"),
     (skmeth.BinaryQuantifier(), "shared"),
     (skmeth.BayesMethylSeq(), "shared"),
@@ -366,14 +369,17 @@ def test_calls_follow_a_new_fdr(selector, assay):
 def test_counts_of_a_million(case):
     estimator, adata = case
     adata = adata[:, :150].copy()
-    for key in {"alt", "mc", "mspi"} & set(adata.layers):
-        adata.layers[key] = adata.layers[key] * 10**5
+    for key in set(adata.layers) - {"genotype", None}:
+        adata.layers[key] = adata.layers[key].astype(np.int64) * 10**5
     adata.X = adata.X * 10**5
     if "mspi" in adata.var:
         adata.var["mspi"] *= 10**5
     result = outcome(estimator, adata)
     values = [result.var.filter(regex="^(p_|qvalue|pvalue)").to_numpy()]
-    values += [m for key, m in matrices(result).items() if m.dtype.kind == "f"]
+    floats = {key: m for key, m in matrices(result).items() if m.dtype.kind == "f"}
+    if "difference" in floats:  # between alleles, so only heterozygotes have one
+        floats["difference"] = abs(floats["difference"][adata.layers["genotype"] == 1])
+    values += floats.values()
     for each in values:
         assert not ((each < 0) | (each > 1)).any()
         assert not each.size or np.isfinite(each).mean() > 0.5

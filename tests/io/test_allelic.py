@@ -11,7 +11,6 @@ import pytest
 from skmeth import AllelicMethylation, io
 from skmeth._kernels.allelic.reads import Calls, Members, tally_reads
 from skmeth._layout import keys
-from skmeth.io import _bgzf
 from skmeth.io._alignments import streams
 from skmeth.io._alignments.allelic import gathering
 
@@ -127,7 +126,6 @@ def written(library):
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(gathering, "_HELD_CALLS", 1)
-    monkeypatch.setattr(_bgzf, "_BLOCK_BYTES", 5000)
     monkeypatch.setattr(streams, "PIECE_BYTES", 10_000)
 
 

@@ -354,6 +354,11 @@ class ASMScreener(ScoreMixin, FdrSelector):
         return weights
 
     def _counts(self, X: AnnData) -> Counts:
+        if has_key(X, keys.LEVEL_SUMS[0]):
+            raise ValueError(
+                "These are bisulfite or long reads, whose numbers on the alleles say nothing of "
+                "methylation. Use AllelicMethylation."
+            )
         required = {keys.ALT: self.alt_layer, keys.GENOTYPE: self.genotype_layer}
         if self.model == "published":
             if self.expected_alt_share is not None or self.tissue is not None:
