@@ -15,9 +15,9 @@ from skmeth._assays.bisulfite import non_conversion_rates
 from skmeth._assays.libraries import require_reads, survey
 from skmeth._assays.tags import Anchors, SizeFactor, measure_libraries
 from skmeth._blocks.tasks import Block
-from skmeth._kernels.differential.comparison import Scale
 from skmeth._kernels.differential.glm import Trials
 from skmeth._kernels.differential.pooling import pool_sites
+from skmeth._kernels.differential.question import Scale
 from skmeth._kernels.distributions import ratio
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts

@@ -14,6 +14,7 @@ from skmeth._kernels.differential import (
     sites,
 )
 from skmeth._kernels.differential.dispersion import LOG_DISPERSIONS
+from skmeth._kernels.differential.question import Question, Scale
 
 PHI = np.exp(LOG_DISPERSIONS)
 FAMILIES = ["bisulfite", "own controls", "shared control"]
@@ -25,6 +26,7 @@ def regression(sides, family, covariate=None, spread=1.0):
     return glm.Regression(
         matrix=np.column_stack(columns),
         scenarios=scenarios,
+        members=np.ones((len(scenarios), len(sides)), bool),
         spread=np.broadcast_to(spread, len(sides)).astype(float),
         binomial=family != "shared control",
         proportion=family == "bisulfite",
@@ -34,8 +36,8 @@ def regression(sides, family, covariate=None, spread=1.0):
 def run(data, model, sides, prior, min_difference=0.0, log_sd=0.0, ends=None):
     k = len(model.scenarios)
     ends = ends or ((0.0, 1.0) if model.proportion else (1.0, 0.0))
-    scale = comparison.Scale(*ends, np.zeros(len(sides)), floor_is_known=False)
-    question = comparison.Question(model, scale, True, sides, np.ones(k), True, min_difference)
+    scale = Scale(*ends, np.zeros(len(sides)), floor_is_known=False)
+    question = Question(model, scale, True, sides, np.ones(k), True, min_difference)
     bias = allowance.Bias(np.zeros(k), np.zeros(k), np.full(k, log_sd), 0.01, 0.05, 0.03, 0.04)
     weights = dispersion.DispersionPrior(np.array([]), prior[None] / prior.sum(), True)
     background = comparison.Background(model.spread, weights, None, bias)
@@ -390,7 +392,7 @@ def test_a_gap_that_a_covariate_explains_is_no_bias():
     ],
 )
 def test_the_allowance_by_hand(rates, deviance, floor, ceiling, log_sd, right):
-    pair = allowance.Pair(*np.array([[0], [1]]), *np.array(rates)[:, None])
+    pair = allowance.Contrast(np.array([[-1.0, 1.0]]), np.array([rates]))
     shifts = np.array([0, floor]), np.array([0, ceiling])
     bias = allowance.Bias(
         *shifts,

@@ -1,6 +1,5 @@
 """Run the comparison over blocks of regions, and lay out what it finds."""
 
-from collections.abc import Hashable
 from functools import partial
 from typing import NamedTuple
 
@@ -8,8 +7,10 @@ import numpy as np
 
 from skmeth._assays.trials import Assay
 from skmeth._blocks.tasks import Block, join_columns
-from skmeth._kernels.differential.comparison import Background, Question, compare, testable
+from skmeth._estimators.differential.labels import Trait
+from skmeth._kernels.differential.comparison import Background, compare, testable
 from skmeth._kernels.differential.glm import Trials
+from skmeth._kernels.differential.question import Question
 from skmeth._layout.counts import Counts
 from skmeth._layout.regions import Regions
 
@@ -21,8 +22,7 @@ class BlockTest(NamedTuple):
 
     assay: Assay
     question: Question
-    groups: list[Hashable] | None
-    unit: float  # what differences are divided by
+    trait: Trait
 
     def gather(self, counts: Counts, regions: Regions) -> Trials:
         """The testable ones of some scattered regions. Only a block is ever held unpooled."""
@@ -43,12 +43,12 @@ class BlockTest(NamedTuple):
         tested = testable(everything, self.question)
         found = compare(everything.take(tested), self.question, background)
         columns = {
-            "difference": found.difference / self.unit,
-            "lower": found.lower / self.unit,
-            "upper": found.upper / self.unit,
+            "difference": found.difference / self.trait.unit,
+            "lower": found.lower / self.trait.unit,
+            "upper": found.upper / self.trait.unit,
             "pvalue": found.pvalue,
         }
-        for k, group in enumerate(self.groups or ()):
+        for k, group in enumerate(self.trait.groups or ()):
             columns[f"level_{group}"] = found.levels[:, k]
         columns["dispersion"] = found.dispersion
 

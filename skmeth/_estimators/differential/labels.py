@@ -28,6 +28,7 @@ class Trait(NamedTuple):
     sides: np.ndarray  # each sample's group, or its half of a continuous trait
     groups: list[Hashable] | None  # their names, the reference first; None if continuous
     unit: float  # how far apart two scenarios are
+    contrasts: np.ndarray | None = None  # rows of weights on scenarios; None tests any difference
 
 
 def read_trait(y: Labels | None, samples: pd.Index, kind: str, reference: Hashable) -> Trait:
@@ -45,10 +46,13 @@ def read_trait(y: Labels | None, samples: pd.Index, kind: str, reference: Hashab
         named_group = reference is not None and values.duplicated().any()
         kind = GROUPS if named_group else _kind_of(values)
     if kind == GROUPS:
-        return _groups(as_labels(values, "y"), reference)
+        return group_trait(as_labels(values, "y"), reference)
     if reference is not None:
         raise ValueError("reference names a group, and a continuous trait has none. Drop it.")
-    amounts = as_amounts(values, "y")
+    return continuous_trait(as_amounts(values, "y"))
+
+
+def continuous_trait(amounts: np.ndarray) -> Trait:
     middle = np.median(amounts)
     upper = amounts > middle if middle < amounts.max() else amounts == middle
     scenarios = np.array([[-0.5], [0.5]])
@@ -169,14 +173,18 @@ def standardised(amounts: np.ndarray) -> np.ndarray:
     return ((amounts - amounts.mean()) / (amounts.std() or 1))[:, None]
 
 
-def _groups(labels: pd.Categorical, reference: Hashable) -> Trait:
+def find_group(names: list[Hashable], wanted: Hashable, what: str) -> int:
+    """The position of a group, given by its label or by that as text."""
+    for position, name in enumerate(names):
+        if name == wanted or str(name) == str(wanted):
+            return position
+    raise ValueError(f"{what}{wanted!r} is not one of the groups {names}.")
+
+
+def group_trait(labels: pd.Categorical, reference: Hashable = None) -> Trait:
     names = list(labels.categories)
     if reference is not None:
-        named = [name for name in names if name == reference or str(name) == str(reference)]
-        if not named:
-            raise ValueError(f"reference={reference!r} is not one of the groups {names}.")
-        names.remove(named[0])
-        names.insert(0, named[0])
+        names.insert(0, names.pop(find_group(names, reference, "reference=")))
     sides = labels.reorder_categories(names).codes.astype(int)
     scenarios = np.eye(len(names))[:, 1:].copy()
     return Trait(scenarios[sides], scenarios, sides, names, 1.0)

@@ -1,24 +1,28 @@
 """Compare groups on counts."""
 
 from collections.abc import Hashable, Mapping
-from functools import partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from sklearn.utils import Tags
 
 from skmeth._assays.tags import Anchors, SizeFactor
-from skmeth._assays.trials import Assay, AssaySettings, find_assay_counts, read_assay
-from skmeth._estimators.base import FdrSelector, fitting
+from skmeth._assays.trials import Assay
+from skmeth._estimators.base import fitting
+from skmeth._estimators.differential.base import (
+    LEARNING_SITES,
+    GroupComparison,
+    extremes,
+    no_replicates,
+    warn_about_libraries,
+)
 from skmeth._estimators.differential.blocks import UNSETTLED, BlockTest
-from skmeth._estimators.differential.labels import AUTO, READINGS, Labels, Trait, read_trait
-from skmeth._estimators.differential.terms import Covariates, model_matrix
-from skmeth._estimators.regions import RegionsLike, find_regions
-from skmeth._kernels.differential.allowance import Ends, unexplained_floor, vague_size_factors
-from skmeth._kernels.differential.comparison import Background, Question, Scale, learn_background
-from skmeth._kernels.differential.glm import Regression
+from skmeth._estimators.differential.contrasts import ContrastLike
+from skmeth._estimators.differential.labels import Labels
+from skmeth._estimators.differential.terms import Covariates
+from skmeth._estimators.regions import RegionsLike
+from skmeth._kernels.differential.comparison import Background, learn_background
 from skmeth._kernels.fdr import benjamini_hochberg
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
@@ -26,14 +30,12 @@ from skmeth._layout.counts import Counts
 from skmeth._layout.outputs import add_site_results, with_storable_names
 from skmeth._layout.regions import Regions
 from skmeth._layout.sites import find_coordinates
-from skmeth._parameters import check_between, check_option, check_whole
-from skmeth._warnings import report_convergence, warn
+from skmeth._warnings import report_convergence
 
-_LEARNING_SITES = 20_000  # over 1,500 for the prior of each stratum
 _PLACE = [keys.CHROM, keys.START, keys.END]
 
 
-class DifferentialMethylation(FdrSelector):
+class DifferentialMethylation(GroupComparison):
     """Find the sites or regions whose methylation differs between groups, or follows a trait.
 
     The test is an overdispersed regression on the counts, so that groups may differ in depth.
@@ -54,6 +56,15 @@ class DifferentialMethylation(FdrSelector):
         An ``obs`` column that is the same for paired samples.
     reference : label, optional
         The group that differences are taken from, such as ``"control"``.
+    contrast : pair of labels or dict, optional
+        Test one comparison among the groups: ``("treated", "control")`` is the first less the
+        second, and ``{"a": 0.5, "b": 0.5, "control": -1}`` a weighted sum of levels.
+    interaction : str or dict, optional
+        An ``obs`` column, read as a covariate is. Test whether the difference that ``y`` makes
+        changes with it, as a treatment's does with time.
+    n_best : int, optional
+        Have ``transform`` keep this many sites or regions, those of least p-value, in place of
+        the calls. A new number needs no new fit.
     trait : {"auto", "groups", "continuous"}, default="auto"
         How to read ``y``. ``"auto"`` takes labels, two values, and up to ten whole numbers that
         repeat as groups, refuses more than ten such, and takes other numbers as continuous.
@@ -109,8 +120,6 @@ class DifferentialMethylation(FdrSelector):
     True
     """
 
-    _call = "differs"
-
     def __init__(
         self,
         fdr: float = 0.05,
@@ -119,6 +128,9 @@ class DifferentialMethylation(FdrSelector):
         *,
         pairs: str | None = None,
         reference: Hashable = None,
+        contrast: ContrastLike = None,
+        interaction: Covariates = None,
+        n_best: int | None = None,
         trait: str = "auto",
         min_difference: float | str = "auto",
         min_samples: int = 2,
@@ -140,6 +152,9 @@ class DifferentialMethylation(FdrSelector):
         self.regions = regions
         self.pairs = pairs
         self.reference = reference
+        self.contrast = contrast
+        self.interaction = interaction
+        self.n_best = n_best
         self.trait = trait
         self.min_difference = min_difference
         self.min_samples = min_samples
@@ -172,16 +187,13 @@ class DifferentialMethylation(FdrSelector):
         -------
         self
         """
-        check_between("fdr", self.fdr, 0, 1)
-        check_option("trait", self.trait, READINGS)
-        check_whole("min_samples", self.min_samples, 1)
-        if self.min_difference != AUTO:
-            check_between("min_difference", self.min_difference, 0, 1, closed=True)
+        self._check_parameters()
         counts = self._counts(X)
-        trait = read_trait(y, counts.samples, self.trait, self.reference)
-        matrix = model_matrix(X, trait, self.covariates, self.pairs)
-        assay, regions = self._read_assay(X, counts)
-        test = BlockTest(assay, self._question(trait, matrix, assay), trait.groups, trait.unit)
+        design = self._read_design(X, y, counts)
+        if design.n_spare < 1:
+            raise no_replicates(design)
+        assay, regions = self._read_assay(X, counts, self.regions, self.max_gap)
+        test = BlockTest(assay, self._question(design, assay), design.trait)
 
         background = self._learn(test, counts, regions)
         columns = test.run(counts, regions, background)
@@ -193,61 +205,17 @@ class DifferentialMethylation(FdrSelector):
             )
         self._results = self._table(X, regions, columns)
         self._regions = regions
-        self.extremes_ = _extremes(background.ends, assay.scale, counts.samples)
+        self.extremes_ = extremes(background.ends, test.question, counts.samples)
         self._remember_sites(counts)
         problems = _problems(background, assay, n_unsettled)
         self.converged_ = report_convergence(type(self).__name__, problems)
         return self
 
-    def _counts(self, X: AnnData) -> Counts:
-        return find_assay_counts(
-            X, self.layer, mc_layer=self.mc_layer, control=self.control, n_jobs=self.n_jobs
-        )
-
-    def _read_assay(self, X: AnnData, counts: Counts) -> tuple[Assay, Regions]:
-        settings = AssaySettings(
-            non_conversion=self.non_conversion,
-            size_factor=self.size_factor,
-            anchors=self.anchors,
-            detection_limit=self.detection_limit,
-            max_gap=self.max_gap,
-            random_state=self.random_state,
-        )
-        find = partial(find_regions, X, self.regions, self.chrom_key, self.pos_key)
-        return read_assay(X, counts, find, settings)
-
-    def _question(self, trait: Trait, matrix: np.ndarray, assay: Assay) -> Question:
-        sizes = np.bincount(trait.sides[assay.usable], minlength=len(trait.scenarios))
-        if trait.groups is not None and not sizes.all():
-            raise ValueError(
-                f"No library of the group {trait.groups[sizes.argmin()]!r} can be used, so there "
-                "is nothing to compare it by. Check its counts, or drop its samples."
-            )
-        grouped = trait.groups is not None
-        model = Regression(
-            matrix=np.ascontiguousarray(matrix),
-            scenarios=trait.scenarios,
-            spread=np.ones(len(matrix)),
-            binomial=assay.binomial,
-            proportion=assay.proportion,
-        )
-        return Question(
-            model=model,
-            scale=assay.scale,
-            grouped=grouped,
-            sides=trait.sides,
-            least_covered=np.minimum(sizes, self.min_samples if grouped else 0),
-            from_first=len(sizes) == 2 or self.reference is not None,
-            min_difference=None if self.min_difference == AUTO else float(self.min_difference),
-        )
-
     def _learn(self, test: BlockTest, counts: Counts, regions: Regions) -> Background:
-        chosen = regions.select(subsample(len(regions), _LEARNING_SITES, self.random_state))
+        chosen = regions.select(subsample(len(regions), LEARNING_SITES, self.random_state))
         data = test.gather(counts, chosen)
         background = learn_background(data, test.question)
-        if self.min_difference == AUTO and test.assay.proportion:
-            _warn_about_conversion(background, len(data.events))
-        _warn_about_size_factors(background)
+        warn_about_libraries(background.ends, background.bias, test.question, len(data.events))
         return background
 
     def _table(self, X: AnnData, regions: Regions, columns: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -264,7 +232,8 @@ class DifferentialMethylation(FdrSelector):
         return table
 
     def _support(self) -> np.ndarray:
-        return self._regions.sites_of(self.results_["differs"].to_numpy(), len(self.sites_))
+        chosen = self._chosen(self._results["pvalue"].to_numpy())
+        return self._regions.sites_of(chosen, len(self.sites_))
 
     def _annotate(self, X: AnnData) -> AnnData:
         results = self.results_
@@ -283,35 +252,6 @@ class DifferentialMethylation(FdrSelector):
         if len(sites) < len(members):  # var then lacks any region that lies within better ones
             out.uns[keys.OVERLAPPING_REGIONS] = with_storable_names(results).copy()
         return out
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
-
-
-def _extremes(ends: Ends, scale: Scale, samples: pd.Index) -> pd.DataFrame:
-    least, most = (ends.floor, ends.ceiling) if scale.span > 0 else (ends.ceiling, ends.floor)
-    levels = {"least_methylated": scale.level(least), "most_methylated": scale.level(most)}
-    return pd.DataFrame(levels, samples)
-
-
-def _warn_about_conversion(background: Background, n_sites: int) -> None:
-    if gap := unexplained_floor(background.ends, background.bias, n_sites):
-        warn(
-            f"Even the least methylated sites differ by {gap:.2f} with y, which is taken as "
-            "biology. If some libraries converted that badly, give their rates as "
-            "non_conversion=; if not, non_conversion=0 ends this warning."
-        )
-
-
-def _warn_about_size_factors(background: Background) -> None:
-    if log_sd := vague_size_factors(background.bias):
-        warn(
-            f"The counts fix the size factors only within {log_sd:.0%} (one SD), so only large "
-            "differences can be called. Name more unmethylated sites with anchors=, or give "
-            "size_factor= ('total' if the groups are equally methylated overall)."
-        )
 
 
 def _problems(background: Background, assay: Assay, n_unsettled: int) -> list[str]:

@@ -1,12 +1,13 @@
 """From the trait and ``obs`` columns to the model matrix."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from skmeth._estimators.differential.contrasts import crossed
 from skmeth._estimators.differential.labels import (
     AUTO,
     CONTINUOUS,
@@ -15,7 +16,9 @@ from skmeth._estimators.differential.labels import (
     Trait,
     as_amounts,
     as_labels,
+    continuous_trait,
     could_be_labels,
+    group_trait,
     standardised,
 )
 from skmeth._layout.annotations import amounts_or_labels, sample_column
@@ -24,16 +27,49 @@ from skmeth._parameters import check_option
 Covariates: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
 
 
-def model_matrix(X: AnnData, trait: Trait, covariates: Covariates, pairs: str | None) -> np.ndarray:
-    """Samples x columns: an intercept, the covariates and pairs, then the trait."""
+class Design(NamedTuple):
+    """The samples' place in the model."""
+
+    trait: Trait  # less any columns that the pairs stand for
+    matrix: np.ndarray  # samples x columns: an intercept, the covariates and pairs, then the trait
+    members: np.ndarray  # scenarios x samples: those that could be in each scenario
+    pairs: np.ndarray  # each sample's pair; all 0 without pairs
+
+    @property
+    def n_spare(self) -> int:
+        """The residual degrees of freedom."""
+        return len(self.matrix) - self.matrix.shape[1]
+
+
+def read_design(
+    X: AnnData, trait: Trait, covariates: Covariates, pairs: str | None, interaction: Covariates
+) -> Design:
+    kinds = _kinds(covariates, "covariates")
+    factors = [trait]
+    if interaction is not None:
+        name, factor = _read_factor(X, interaction, kinds)
+        kinds = {other: kind for other, kind in kinds.items() if other != name}
+        factors.append(factor)
+        trait = crossed(*factors)
+        _require_every_scenario(trait, name)
+
     terms = {
         name: _columns(sample_column(X, name, "covariates"), name, kind)
-        for name, kind in _kinds(covariates).items()
+        for name, kind in kinds.items()
         if name != pairs
     }
+    members = np.ones((len(trait.scenarios), X.n_obs), bool)
+    pair_of = np.zeros(X.n_obs, np.int64)
     if pairs is not None:
         terms[pairs] = _columns(sample_column(X, pairs, "pairs"), pairs, GROUPS)
-    matrix = np.ones((X.n_obs, 1))
+        pair_of = terms[pairs].argmax(1)
+        if interaction is not None:
+            trait, members = _nest(trait, factors, pair_of)
+    return Design(trait, _model_matrix(trait, terms), members, pair_of)
+
+
+def _model_matrix(trait: Trait, terms: Mapping[str, np.ndarray]) -> np.ndarray:
+    matrix = np.ones((len(trait.columns), 1))
     for name, columns in terms.items():
         for column in columns.T:
             if _independent(matrix, column):
@@ -43,29 +79,72 @@ def model_matrix(X: AnnData, trait: Trait, covariates: Covariates, pairs: str | 
                 f"The covariate '{name}' is confounded with y, alone or with those before it, so "
                 "their effects cannot be told apart. Drop it, or add samples that separate them."
             )
-    matrix = np.column_stack([matrix, trait.columns])
-    if matrix.shape[1] >= X.n_obs:
+    return np.ascontiguousarray(np.column_stack([matrix, trait.columns]))
+
+
+def _read_factor(
+    X: AnnData, interaction: Covariates, covariates: Mapping[str, str]
+) -> tuple[str, Trait]:
+    kinds = _kinds(interaction, "interaction")
+    if len(kinds) != 1:
+        raise ValueError(f"interaction={interaction!r} is not valid. Name one obs column.")
+    [(name, kind)] = kinds.items()
+    values, what = sample_column(X, name, "interaction"), f"obs['{name}']"
+    if values.nunique() < 2:
+        raise ValueError(f"{what} has one value only, so it can have no interaction with y.")
+    if kind == AUTO:
+        kind = covariates.get(name, AUTO)
+    if kind == AUTO:
+        kind = _kind_of(values, name, "interaction")
+    if kind == CONTINUOUS:
+        return name, continuous_trait(as_amounts(values, what))
+    return name, group_trait(as_labels(values, what))
+
+
+def _require_every_scenario(trait: Trait, name: str) -> None:
+    if not _independent(np.ones(len(trait.columns)), trait.columns):
         raise ValueError(
-            f"The study has no replicates: {X.n_obs} samples for {matrix.shape[1]} parameters "
-            "leave nothing to measure biological variation by. Add samples, or drop covariates."
+            f"An interaction needs samples for every combination of y and obs['{name}'], and some "
+            "have none. Add samples, or drop the values that not every group has."
         )
-    return matrix
 
 
-def _kinds(covariates: Covariates) -> Mapping[str, str]:
+def _nest(trait: Trait, factors: list[Trait], pair_of: np.ndarray) -> tuple[Trait, np.ndarray]:
+    """People who are followed over time each get one treatment, so their own levels stand for it.
+
+    A factor that is the same within every pair loses its main effect, and its scenarios are
+    averaged over the samples that are in them.
+    """
+    partner = np.unique(pair_of, return_index=True)[1][pair_of]
+    kept = np.ones(trait.columns.shape[1], bool)
+    members = np.ones((len(trait.scenarios), len(pair_of)), bool)
+    values = np.indices([len(factor.scenarios) for factor in factors]).reshape(2, -1)
+    first = 0
+    for factor, value in zip(factors, values, strict=True):
+        last = first + factor.columns.shape[1]
+        if np.array_equal(factor.columns, factor.columns[partner]):
+            kept[first:last] = False
+            if factor.groups is not None:
+                members &= value[:, None] == factor.sides
+        first = last
+    scenarios = np.ascontiguousarray(trait.scenarios[:, kept])
+    return trait._replace(columns=trait.columns[:, kept], scenarios=scenarios), members
+
+
+def _kinds(covariates: Covariates, parameter: str) -> Mapping[str, str]:
     if covariates is None:
         return {}
     if isinstance(covariates, str):
         return {covariates: AUTO}
     if isinstance(covariates, Mapping):
         for name, kind in covariates.items():
-            check_option(f"covariates['{name}']", kind, READINGS)
+            check_option(f"{parameter}['{name}']", kind, READINGS)
         return covariates
     # Values of their own would fall out of step with the samples in cross-validation.
     if isinstance(covariates, pd.DataFrame | pd.Series) or np.ndim(covariates) != 1:
         raise ValueError(
-            f"covariates cannot be a {type(covariates).__name__}. Put the values in obs, and give "
-            "the names of their columns."
+            f"{parameter} cannot be a {type(covariates).__name__}. Put the values in obs, and "
+            "give the names of their columns."
         )
     return dict.fromkeys(covariates, AUTO)
 
@@ -73,13 +152,13 @@ def _kinds(covariates: Covariates) -> Mapping[str, str]:
 def _columns(values: pd.Series, name: str, kind: str) -> np.ndarray:
     what = f"obs['{name}']"
     if kind == AUTO:
-        kind = _kind_of(values, name)
+        kind = _kind_of(values, name, "covariates")
     if kind == CONTINUOUS:
         return standardised(as_amounts(values, what))
     return pd.get_dummies(as_labels(values, what)).to_numpy(float)
 
 
-def _kind_of(values: pd.Series, name: str) -> str:
+def _kind_of(values: pd.Series, name: str, parameter: str) -> str:
     if values.nunique() <= 2:  # either way gives the same fit
         return GROUPS
     values = amounts_or_labels(values, f"obs['{name}']")
@@ -88,8 +167,8 @@ def _kind_of(values: pd.Series, name: str) -> str:
     if could_be_labels(values):
         raise ValueError(
             f"obs['{name}'] holds whole numbers that repeat, which could be labels (patients, "
-            f"batches) or amounts. Say which: covariates={{'{name}': 'groups'}} or "
-            f"covariates={{'{name}': 'continuous'}}."
+            f"batches) or amounts. Say which: {parameter}={{'{name}': 'groups'}} or "
+            f"{parameter}={{'{name}': 'continuous'}}."
         )
     return CONTINUOUS
 

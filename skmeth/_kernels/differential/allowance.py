@@ -127,39 +127,50 @@ def vague_size_factors(bias: Bias) -> float:
     return float(bias.log_sd.max()) if bias.log_sd.max() > _VAGUE_LOG_SD else 0.0
 
 
-class Pair(NamedTuple):
-    """The two scenarios that each site compares, and their rates. Each is (s,)."""
+class Contrast(NamedTuple):
+    """What each site compares: weights on the scenarios that sum to 0, and their rates (s, k)."""
 
-    first: np.ndarray
-    second: np.ndarray
-    first_rate: np.ndarray
-    second_rate: np.ndarray
+    weights: np.ndarray
+    rates: np.ndarray
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """The same contrast (s,) of other values, (s, k) or (k,)."""
+        return np.einsum("...g,...g->...", self.weights, values)
 
     @property
     def difference(self) -> np.ndarray:
-        return self.second_rate - self.first_rate
+        return self.of(self.rates)
+
+    def side(self, sign: int) -> np.ndarray:
+        """The mean rate (s,) of the scenarios whose weights have this sign."""
+        weights = np.maximum(sign * self.weights, 0)
+        return np.einsum("ig,ig->i", weights, self.rates) / np.einsum("ig->i", weights)
 
 
-def size_factor_margin(pair: Pair, bias: Bias) -> np.ndarray:
+def size_factor_margin(contrast: Contrast, bias: Bias) -> np.ndarray:
     """Half the width (s,) of a 95% interval for the size factors' part in a difference: (D13)."""
-    first = pair.first_rate * bias.log_sd[pair.first]
-    second = pair.second_rate * bias.log_sd[pair.second]
-    return Z_95 * np.hypot(first, second)
+    return Z_95 * np.sqrt((contrast.weights * contrast.rates) ** 2 @ bias.log_sd**2)
 
 
-def allowance(pair: Pair, deviance: np.ndarray, bias: Bias) -> np.ndarray:
-    """(D16): how much (s,) of each difference, in its own direction, may be the libraries'."""
-    direction = np.sign(pair.difference)
-    rate = (pair.first_rate + pair.second_rate) / 2
+def library_shift(contrast: Contrast, direction: np.ndarray, bias: Bias) -> np.ndarray:
+    """The first two terms of (D16): how far (s,) libraries may move a contrast in a direction."""
+    first, second = contrast.side(-1), contrast.side(1)
+    rate = (first + second) / 2
 
     def gap(shift: np.ndarray) -> np.ndarray:
-        return _GAP_FACTOR * direction * (shift[pair.second] - shift[pair.first])
+        return _GAP_FACTOR * direction * contrast.of(shift)
 
     # A locus that resists conversion does so in every library, so the lower rate shows how much.
-    lower = np.minimum(pair.first_rate, pair.second_rate)
+    lower = np.minimum(first, second)
     resistance = np.clip(lower / max(bias.best_floor, 1e-9), 1, _MAX_RESISTANCE)
     shifted = (1 - rate) * np.clip(resistance * gap(bias.at_floor), 0, bias.floor_limit)
     shifted += rate * np.clip(gap(bias.at_ceiling), 0, bias.ceiling_limit)
-    standard_error = np.nan_to_num(ratio(np.abs(pair.difference), np.sqrt(deviance)))
+    return np.maximum(shifted, size_factor_margin(contrast, bias))
+
+
+def allowance(contrast: Contrast, deviance: np.ndarray, bias: Bias) -> np.ndarray:
+    """(D16): how much (s,) of each difference, in its own direction, may be the libraries'."""
+    difference = contrast.difference
+    standard_error = np.nan_to_num(ratio(np.abs(difference), np.sqrt(deviance)))
     small = np.minimum(bias.small, _EXTRA_ERRORS * standard_error)
-    return np.max([shifted, size_factor_margin(pair, bias), small], axis=0)
+    return np.maximum(library_shift(contrast, np.sign(difference), bias), small)

@@ -44,6 +44,7 @@ class Regression(NamedTuple):
 
     matrix: np.ndarray  # samples x columns: the intercept first, the tested columns last
     scenarios: np.ndarray  # scenarios x tested columns: where rates are reported
+    members: np.ndarray  # scenarios x samples: whose covariates each one's rate is averaged over
     spread: np.ndarray  # each sample's dispersion, as a share of the site's
     binomial: bool  # else negative binomial
     proportion: bool  # a rate is expit of the linear predictor; else its exponential

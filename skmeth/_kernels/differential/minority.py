@@ -64,5 +64,10 @@ def _alone(data: Trials, model: Regression, member: np.ndarray) -> tuple[Trials,
     """One group's counts, and a model of their mean."""
     events, trials, offset = (np.ascontiguousarray(each[:, member]) for each in data[:3])
     n = np.count_nonzero(member)
-    mean = model._replace(matrix=np.ones((n, 1)), scenarios=np.ones((1, 1)), spread=np.ones(n))
+    mean = model._replace(
+        matrix=np.ones((n, 1)),
+        scenarios=np.ones((1, 1)),
+        members=np.ones((1, n), bool),
+        spread=np.ones(n),
+    )
     return data._replace(events=events, trials=trials, offset=offset), mean

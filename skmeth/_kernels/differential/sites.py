@@ -27,16 +27,14 @@ class Profile(NamedTuple):
 
 
 class Estimates(NamedTuple):
-    """Each is (s,), but for the rates."""
+    """Of s sites and k scenarios."""
 
-    deviance: np.ndarray
-    trials: np.ndarray  # all samples', discounted
-    rates: np.ndarray  # sites x scenarios
-    first: np.ndarray  # the two scenarios that are compared
-    second: np.ndarray
-    centre: np.ndarray  # of an interval for the second's rate less the first's
-    variance: np.ndarray
-    converged: np.ndarray
+    deviance: np.ndarray  # (s,)
+    trials: np.ndarray  # (s,): all samples', discounted
+    rates: np.ndarray  # (s, k)
+    padded: np.ndarray  # (s, k): the rates that intervals are centred on
+    covariance: np.ndarray  # (s, k, k), of those
+    converged: np.ndarray  # (s,)
 
 
 @compiled
@@ -182,7 +180,7 @@ def _rate(model: Regression, scenario: int, fit: Fit, gradient: np.ndarray) -> f
     total = covered = 0.0
     gradient.fill(0.0)
     for j in range(len(fit.trials)):
-        if fit.trials[j] == 0:
+        if fit.trials[j] == 0 or not model.members[scenario, j]:
             continue
         for a in range(n_adjusted):
             row[a] = model.matrix[j, a]
@@ -204,40 +202,20 @@ def _rate(model: Regression, scenario: int, fit: Fit, gradient: np.ndarray) -> f
 
 
 @compiled
-def _compared(rates: np.ndarray, from_first: bool) -> tuple[int, int]:
-    """The first scenario and the one farthest from it, or else the lowest and the highest."""
-    first = 0 if from_first else int(rates.argmin())
-    second = 1 if first == 0 else 0
-    for k in range(len(rates)):
-        if abs(rates[k] - rates[first]) > abs(rates[second] - rates[first]):
-            second = k
-    return first, second
-
-
-@compiled
-def estimate(
-    data: Trials, model: Regression, dispersion: np.ndarray, from_first: bool
-) -> Estimates:
-    """The deviance (D9), the rates (D12) and the makings of (D13), at each site's ``dispersion``.
-
-    The interval is for the scenario farthest from the first, or else for the highest less the
-    lowest.
-    """
+def estimate(data: Trials, model: Regression, dispersion: np.ndarray) -> Estimates:
+    """The deviance (D9), the rates (D12) and the makings of (D13), at each ``dispersion`` (s,)."""
     fit = glm.new_fit(model)
     p = len(fit.beta)
-    s = len(dispersion)
+    s, k = len(dispersion), len(model.scenarios)
     out = Estimates(
         deviance=np.empty(s),
         trials=np.empty(s),
-        rates=np.empty((s, len(model.scenarios))),
-        first=np.empty(s, np.int64),
-        second=np.empty(s, np.int64),
-        centre=np.empty(s),
-        variance=np.empty(s),
+        rates=np.empty((s, k)),
+        padded=np.empty((s, k)),
+        covariance=np.zeros((s, k, k)),
         converged=np.empty(s, np.bool_),
     )
-    gradient = np.empty(p)
-    other = np.empty(p)
+    gradients = np.empty((k, p))
     for i, phi in enumerate(dispersion):
         _begin(data, i, model, phi, fit)
         null = glm.solve(model, p - model.scenarios.shape[1], phi, fit)
@@ -245,20 +223,20 @@ def estimate(
         full = glm.solve(model, p, phi, fit)
         out.deviance[i] = max(2 * (glm.quasi_log_likelihood(model, phi, fit) - before), 0.0)
         out.trials[i] = fit.trials.sum()
-        for scenario in range(len(model.scenarios)):
-            out.rates[i, scenario] = _rate(model, scenario, fit, gradient)
-        first, second = _compared(out.rates[i], from_first)
-        out.first[i] = first
-        out.second[i] = second
+        for g in range(k):
+            out.rates[i, g] = _rate(model, g, fit, gradients[g])
 
         _load(data, i, model, phi, fit)
         _add_pseudo_trials(model, _INTERVAL_TRIALS, 0.5, fit)
         if np.abs(fit.beta).max() > _FAR_LINK:
             _restart(model, fit)
         padded = glm.solve(model, p, phi, fit)
-        out.centre[i] = _rate(model, second, fit, gradient) - _rate(model, first, fit, other)
-        for a in range(p):
-            gradient[a] -= other[a]
-        out.variance[i] = glm.whiten(fit.factor, p, gradient)
+        for g in range(k):
+            out.padded[i, g] = _rate(model, g, fit, gradients[g])
+            glm.whiten(fit.factor, p, gradients[g])
+            for h in range(g + 1):
+                for a in range(p):
+                    out.covariance[i, g, h] += gradients[g, a] * gradients[h, a]
+                out.covariance[i, h, g] = out.covariance[i, g, h]
         out.converged[i] = null and full and padded
     return out
