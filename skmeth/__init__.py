@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from skmeth._estimators.annotate import annotate
     from skmeth._estimators.asm.screener import ASMScreener
     from skmeth._estimators.bisulfite.levels import RRBSQuantifier
+    from skmeth._estimators.differential.regions import DifferentialRegions
     from skmeth._estimators.differential.sites import DifferentialMethylation
     from skmeth._estimators.mixture.estimators import NBMixture, PoissonMixture
     from skmeth._estimators.site_filter import SiteFilter
@@ -25,6 +26,7 @@ __all__ = [
     "BayesMethylSeq",
     "BinaryQuantifier",
     "DifferentialMethylation",
+    "DifferentialRegions",
     "NBMixture",
     "PoissonMixture",
     "RRBSQuantifier",
@@ -46,6 +48,7 @@ _HOMES = {
     "BayesMethylSeq": "_estimators.tags.levels",
     "BinaryQuantifier": "_estimators.tags.binary",
     "DifferentialMethylation": "_estimators.differential.sites",
+    "DifferentialRegions": "_estimators.differential.regions",
     "NBMixture": "_estimators.mixture.estimators",
     "PoissonMixture": "_estimators.mixture.estimators",
     "RRBSQuantifier": "_estimators.bisulfite.levels",

@@ -18,18 +18,22 @@ from skmeth._estimators.regions import RegionsLike, find_regions
 from skmeth._kernels.differential.allowance import Bias, Ends, unexplained_floor, vague_size_factors
 from skmeth._kernels.differential.glm import Regression
 from skmeth._kernels.differential.question import Question
+from skmeth._layout import keys
 from skmeth._layout.counts import Counts
+from skmeth._layout.outputs import add_site_results, with_storable_names
 from skmeth._layout.regions import Regions
 from skmeth._parameters import check_between, check_option, check_whole
 from skmeth._warnings import warn
 
 LEARNING_SITES = 20_000  # over 1,500 for the prior of each stratum
+PLACE = [keys.CHROM, keys.START, keys.END]
 
 
 class GroupComparison(FdrSelector):
     """Tests bisulfite or tag counts against ``y``. Subclasses document the parameters."""
 
     _call = "differs"
+    _regions: Regions  # set by fit: the sites of each row of the results
     covariates: Covariates
     pairs: str | None
     reference: Hashable
@@ -112,14 +116,40 @@ class GroupComparison(FdrSelector):
             contrasts=trait.contrasts,
         )
 
-    def _chosen(self, weakness: np.ndarray) -> np.ndarray:
-        """The rows that ``transform`` keeps: the calls, or the ``n_best`` least weak."""
+    def _weakness(self) -> np.ndarray:
+        """What ranks the rows of the results, the best first. NaN if one was not tested."""
+        raise NotImplementedError
+
+    def _chosen(self) -> np.ndarray:
+        """The rows that ``transform`` keeps: the calls, or the ``n_best``."""
         if self.n_best is None:
             return self.results_[self._call].to_numpy()
         check_whole("n_best", self.n_best, 1)
+        weakness = self._weakness()
         chosen = np.zeros(len(weakness), bool)
         chosen[np.argsort(weakness, kind="stable")[: self.n_best]] = True
         return chosen & ~np.isnan(weakness)
+
+    def _support(self) -> np.ndarray:
+        return self._regions.sites_of(self._chosen(), len(self.sites_))
+
+    def _annotate(self, X: AnnData) -> AnnData:
+        results = self.results_
+        members, bounds = self._regions.explicit()
+        if self._regions.members is None:
+            return add_site_results(X, results.drop(columns=PLACE, errors="ignore"))
+        # A site in several regions is reported with the most significant.
+        region = np.repeat(np.arange(len(results)), np.diff(bounds))
+        best_first = np.argsort(self._weakness()[region], kind="stable")
+        sites, best = np.unique(members[best_first], return_index=True)
+        rows = results.iloc[region[best_first[best]]].drop(columns=keys.CHROM, errors="ignore")
+        rows = rows.rename(columns={keys.START: keys.REGION_START, keys.END: keys.REGION_END})
+        rows.insert(0, keys.TESTED_REGION, rows.index)
+        out = add_site_results(X, rows.set_axis(self.sites_[sites]))
+        out.uns.pop(keys.OVERLAPPING_REGIONS, None)
+        if len(sites) < len(members):  # var then lacks any region that lies within better ones
+            out.uns[keys.OVERLAPPING_REGIONS] = with_storable_names(results).copy()
+        return out
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

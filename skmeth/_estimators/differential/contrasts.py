@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from skmeth._estimators.differential.labels import Trait, find_group
+from skmeth._kernels.differential.question import from_the_first
 
 ContrastLike: TypeAlias = Sequence[Hashable] | Mapping[Hashable, float] | None
 
@@ -64,8 +65,4 @@ def _products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _contrasts(trait: Trait) -> np.ndarray:
-    """Its own, or else each scenario less the first."""
-    if trait.contrasts is not None:
-        return trait.contrasts
-    each = np.eye(len(trait.scenarios))
-    return each[1:] - each[0]
+    return from_the_first(len(trait.scenarios)) if trait.contrasts is None else trait.contrasts

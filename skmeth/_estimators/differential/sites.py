@@ -12,6 +12,7 @@ from skmeth._assays.trials import Assay
 from skmeth._estimators.base import fitting
 from skmeth._estimators.differential.base import (
     LEARNING_SITES,
+    PLACE,
     GroupComparison,
     extremes,
     no_replicates,
@@ -27,12 +28,9 @@ from skmeth._kernels.fdr import benjamini_hochberg
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
-from skmeth._layout.outputs import add_site_results, with_storable_names
 from skmeth._layout.regions import Regions
 from skmeth._layout.sites import find_coordinates
 from skmeth._warnings import report_convergence
-
-_PLACE = [keys.CHROM, keys.START, keys.END]
 
 
 class DifferentialMethylation(GroupComparison):
@@ -227,31 +225,12 @@ class DifferentialMethylation(GroupComparison):
         coordinates = find_coordinates(X, self.chrom_key, self.pos_key)
         if coordinates is not None:
             extent = regions.extent(coordinates)
-            for position, key in enumerate(_PLACE):
+            for position, key in enumerate(PLACE):
                 table.insert(position, key, extent[key].array)
         return table
 
-    def _support(self) -> np.ndarray:
-        chosen = self._chosen(self._results["pvalue"].to_numpy())
-        return self._regions.sites_of(chosen, len(self.sites_))
-
-    def _annotate(self, X: AnnData) -> AnnData:
-        results = self.results_
-        members, bounds = self._regions.explicit()
-        if self._regions.members is None:
-            return add_site_results(X, results.drop(columns=_PLACE, errors="ignore"))
-        # A site in several regions is reported with the most significant.
-        region = np.repeat(np.arange(len(results)), np.diff(bounds))
-        best_first = np.argsort(results["pvalue"].to_numpy()[region], kind="stable")
-        sites, best = np.unique(members[best_first], return_index=True)
-        rows = results.iloc[region[best_first[best]]].drop(columns=keys.CHROM, errors="ignore")
-        rows = rows.rename(columns={keys.START: keys.REGION_START, keys.END: keys.REGION_END})
-        rows.insert(0, keys.TESTED_REGION, rows.index)
-        out = add_site_results(X, rows.set_axis(self.sites_[sites]))
-        out.uns.pop(keys.OVERLAPPING_REGIONS, None)
-        if len(sites) < len(members):  # var then lacks any region that lies within better ones
-            out.uns[keys.OVERLAPPING_REGIONS] = with_storable_names(results).copy()
-        return out
+    def _weakness(self) -> np.ndarray:
+        return self._results["pvalue"].to_numpy()
 
 
 def _problems(background: Background, assay: Assay, n_unsettled: int) -> list[str]:

@@ -35,8 +35,10 @@ class Trials(NamedTuple):
         return cls(events, trials, offset, np.full(len(events), np.inf), np.zeros(len(events)))
 
     def take(self, sites: np.ndarray) -> "Trials":
-        """The sites in a mask."""
-        return self if sites.all() else Trials(*(each[sites] for each in self))
+        """The sites in a mask, or at some positions."""
+        if sites.dtype == bool and sites.all():
+            return self
+        return Trials(*(each[sites] for each in self))
 
 
 class Regression(NamedTuple):

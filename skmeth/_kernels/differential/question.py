@@ -39,7 +39,20 @@ class Question(NamedTuple):
     min_difference: float | None  # None: what the libraries alone can make
     contrasts: np.ndarray | None = None  # rows of weights on scenarios; None tests any difference
 
+    @property
+    def contrast_rows(self) -> np.ndarray:
+        """The contrasts that are all 0 where nothing differs."""
+        if self.contrasts is not None:
+            return self.contrasts
+        return from_the_first(len(self.model.scenarios))
+
     def is_covered(self, covered: np.ndarray) -> np.ndarray:
         """Whether (s,) each side has enough samples in a mask (s, m)."""
         by_side = covered @ np.eye(len(self.least_covered))[self.sides]
         return (by_side >= self.least_covered).all(1)
+
+
+def from_the_first(n_scenarios: int) -> np.ndarray:
+    """The contrasts (k - 1, k) of each scenario less the first, for (D21)."""
+    each = np.eye(n_scenarios)
+    return each[1:] - each[0]

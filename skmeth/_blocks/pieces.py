@@ -1,0 +1,45 @@
+"""Pieces of the genome that are cut where sites are farthest apart, for work that has no margin.
+
+The cuts follow from the coordinates alone, so neither the samples nor the storage can move them.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from skmeth._blocks.tasks import Task
+from skmeth._genome.coordinates import genome_order
+
+# Among this many CpGs of a mammal, the widest gap is of kilobases.
+PIECE_SITES = 2**12
+
+
+class Genome(NamedTuple):
+    """Sites along each contig."""
+
+    order: np.ndarray | None  # the columns in that order, or None if they are in it already
+    loci: np.ndarray  # in that order
+
+    @classmethod
+    def of(cls, loci: np.ndarray) -> Self:
+        order = genome_order(loci)
+        return cls(order, loci if order is None else loci[order])
+
+    def columns(self, sites: np.ndarray) -> np.ndarray:
+        """From positions along the genome to those in the counts."""
+        return sites if self.order is None else self.order[sites]
+
+    def pieces(self) -> list[slice]:
+        """Every site once, in runs of one to two times PIECE_SITES, but for the last."""
+        cuts = [0]
+        while len(self.loci) - cuts[-1] > 2 * PIECE_SITES:
+            first = cuts[-1] + PIECE_SITES
+            gaps = np.abs(np.diff(self.loci[first - 1 : first + PIECE_SITES]))
+            cuts.append(first + int(gaps.argmax()))
+        return [slice(a, b) for a, b in pairwise([*cuts, len(self.loci)])]
+
+    def task(self, piece: slice) -> Task[np.ndarray]:
+        """Its detail is the piece's loci."""
+        columns = piece if self.order is None else self.order[piece]
+        return Task(columns, piece.stop - piece.start, self.loci[piece])

@@ -1,0 +1,1 @@
+"""Regions found from the data. Equations are in docs/methods/regions.md."""

@@ -1,0 +1,99 @@
+"""Search one piece of the genome, of s sites and m samples, with the trait and with each decoy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmeth._kernels.differential.allowance import Bias
+from skmeth._kernels.differential.glm import Trials
+from skmeth._kernels.differential.question import Question
+from skmeth._kernels.regions.candidates import Candidates
+from skmeth._kernels.regions.cells import Cells, running_sums, to_cells
+from skmeth._kernels.regions.edges import Profile, Seeds, grow
+from skmeth._kernels.regions.evidence import (
+    beyond_libraries,
+    effect_size,
+    expected_effects,
+    uncertainty,
+    weigh,
+)
+from skmeth._kernels.regions.regression import Fits, Layout, fit_windows
+from skmeth._kernels.regions.scatter import Scatter
+from skmeth._kernels.regions.significance import LEAST_SCORE
+from skmeth._kernels.regions.tilts import Tilts
+from skmeth._kernels.regions.windows import SIZES, Reach, Windows, list_windows
+
+_OVERLAPS = 4  # windows of a size step by a quarter of it, and miss an eighth of a region at most
+_LEAST_SQUARES = 5.0  # a window that explains fewer is not scored, which spares 97% of them
+
+
+class Search(NamedTuple):
+    """What is learned from many sites, to search each piece. It is small, as workers are sent it."""
+
+    question: Question
+    reach: Reach
+    layout: Layout
+    families: np.ndarray
+    bias: Bias
+    tilts: Tilts
+    scatter: Scatter
+
+
+def shared_sites(data: Trials) -> np.ndarray:
+    """A mask (s,) of the sites in (G1): one sample alone cannot depart from its site."""
+    return np.count_nonzero(data.trials, axis=1) > 1
+
+
+def search_piece(data: Trials, loci: np.ndarray, search: Search) -> Candidates:
+    """The regions (G11) of every labelling, from (s, m) counts at ``loci`` (s,)."""
+    shared = shared_sites(data)
+    sites, loci = np.flatnonzero(shared), loci[shared]
+    cells = search.tilts.level(to_cells(data.take(shared), search.question.model))
+    windows = list_windows(loci, search.reach, _OVERLAPS)
+    working = search.scatter.working
+    fits = fit_windows(running_sums(cells), windows, search.layout, working, _LEAST_SQUARES)
+    score = _score(fits, windows.scale[fits.window], search)
+
+    best_first = np.flatnonzero(score >= LEAST_SCORE)
+    best_first = best_first[np.argsort(-score[best_first], kind="stable")]
+    fits, score = fits.take(best_first), score[best_first]
+    windows = windows.take(fits.window)
+    seeds = Seeds(windows.first, windows.last, fits.noise, search.reach.gap(SIZES[windows.scale]))
+    edges = np.zeros((len(score), 2), np.int64)
+    for labelling, profile in enumerate(_profiles(cells, loci, search)):
+        own = fits.labelling == labelling
+        edges[own] = grow(Seeds(*(each[own] for each in seeds)), profile)
+
+    # A window whose evidence is that of a site or two, as at a SNP, has shrunk to those.
+    kept = edges[:, 1] - edges[:, 0] >= search.reach.min_sites
+    fits = fits.take(kept)
+    return Candidates(
+        fits.labelling,
+        sites[edges[kept, 0]],
+        sites[edges[kept, 1] - 1] + 1,
+        score[kept],
+        fits.effect,
+        *uncertainty(fits, windows.scale[kept], search.scatter),
+    )
+
+
+def _score(fits: Fits, scale: np.ndarray, search: Search) -> np.ndarray:
+    size = effect_size(fits.effect, fits.information)
+    true = fits.labelling == 0
+    size[true] = beyond_libraries(fits.take(true), search.question, search.bias, search.tilts)
+    effects = expected_effects(search.question, search.bias)
+    return weigh(fits, scale, size, search.scatter, effects)
+
+
+def _profiles(cells: Cells, loci: np.ndarray, search: Search) -> list[Profile]:
+    """Each labelling's test of each site. All have one noise, so that no site counts double."""
+    n_labellings, k, _ = search.layout.tested.shape
+    each = np.arange(len(loci))
+    sums = running_sums(cells._replace(noise=np.ones(len(loci))))
+    layout = search.layout._replace(least_covered=np.zeros_like(search.layout.least_covered))
+    alone = Windows(each, each + 1, np.zeros_like(each))
+    fits = fit_windows(sums, alone, layout, search.scatter.working, 0.0)
+    score, information = np.zeros((2, n_labellings, len(loci), k))
+    score[fits.labelling, fits.window] = fits.effect * fits.information
+    information[fits.labelling, fits.window] = fits.information
+    return [Profile(*arrays, loci) for arrays in zip(score, information, strict=True)]

@@ -1,0 +1,59 @@
+"""q-values of regions, from what the same search finds with decoys."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from skmeth._kernels.differential.allowance import Z_95
+from skmeth._kernels.regions.candidates import Candidates
+
+LEAST_SCORE = 1.0  # weaker regions are not kept: under the null, one turns up every 200 sites
+_TAIL = 20  # decoy regions: they fix the tail's height within a quarter
+_CALLED = 0.05  # the intervals hold for the calls at this FDR
+
+
+def qvalues(
+    true: Candidates, decoys: Sequence[Candidates], families: np.ndarray, n_sites: int
+) -> np.ndarray:
+    """(G14), for regions in order. ``families`` are masks (f, d) of the ``decoys``."""
+    scores = [_unexplained(decoy, true) for decoy in decoys]
+    estimates = [
+        _at_least(true.score, np.concatenate([scores[d] for d in np.flatnonzero(family)]))
+        / family.sum()
+        for family in families
+    ]
+    false = np.max(estimates, axis=0) if estimates else n_sites * np.exp(-true.score)
+    order = np.argsort(true.score)
+    ranked = true.score[order]
+    called = len(ranked) - np.searchsorted(ranked, ranked)
+    qvalue = np.empty(len(ranked))
+    qvalue[order] = np.minimum.accumulate(np.minimum(false[order] / called, 1))
+    return qvalue
+
+
+def _unexplained(decoy: Candidates, true: Candidates) -> np.ndarray:
+    """The scores of a decoy's regions, but for those that are the echo of a better true one."""
+    begin = np.searchsorted(true.last, decoy.first, "right")
+    end = np.searchsorted(true.first, decoy.last)
+    bounds = np.column_stack([begin, end]).ravel()
+    best = np.maximum.reduceat(np.r_[true.score, -np.inf], bounds)[::2]
+    return decoy.score[(begin == end) | (best < decoy.score)]
+
+
+def _at_least(scores: np.ndarray, decoy_scores: np.ndarray) -> np.ndarray:
+    """How many decoy regions reach each score. Where few do, an exponential tail stands in."""
+    ranked = np.sort(decoy_scores)
+    counted = len(ranked) - np.searchsorted(ranked, scores)
+    top = ranked[-_TAIL:]
+    base = ranked[-_TAIL - 1] if len(ranked) > _TAIL else LEAST_SCORE
+    # The log of a right Bayes factor has a tail that falls by e in each unit, or sooner.
+    length = max((top - base).sum() / max(len(top), 1), 1)
+    return np.maximum(counted, (len(top) + 1) * np.exp(-np.maximum(scores - base, 0) / length))
+
+
+def search_widening(qvalue: np.ndarray, sizes: np.ndarray, n_sites: int) -> np.ndarray:
+    """(G17): how much (regions,) an interval is widened towards 0, as its region was picked."""
+    n_called = max(np.count_nonzero(qvalue <= _CALLED), 1)
+    picked = np.minimum(n_called * sizes / n_sites, 1)
+    return -special.ndtri(0.025 * picked) / Z_95

@@ -1,0 +1,44 @@
+"""A library's shift over the whole genome, which is no region's doing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmeth._kernels.distributions import ratio
+from skmeth._kernels.regions.cells import Cells
+
+_MAX_TILT = (
+    0.25  # in log odds: 0.06 at a level of one half, as between real libraries of one tissue
+)
+_MAX_ERRORS = 4.0  # a gap between groups of more standard errors is not the libraries' alone
+
+
+class Tilts(NamedTuple):
+    """In log odds for bisulfite, and in the log of the rate for tags."""
+
+    of_sample: np.ndarray  # (m,)
+    of_trait: np.ndarray  # (k,): the effect that taking them away removes
+
+    def level(self, cells: Cells) -> Cells:
+        """The cells without their libraries' tilts."""
+        return cells._replace(residual=cells.residual - np.outer(cells.noise, self.of_sample))
+
+
+def learn_tilts(cells: Cells, adjusted: np.ndarray, tested: np.ndarray) -> Tilts:
+    """(G2), from s sites, and the model's ``adjusted`` (m, p) and ``tested`` (m, k) columns."""
+    worth = cells.worth
+    tilt = ratio(np.einsum("ij,ij->j", worth, cells.residual), cells.noise @ worth)
+    known = np.isfinite(tilt)
+    matrix = np.column_stack([adjusted, tested])[known]
+    solver = np.linalg.pinv(matrix)
+    of_trait = solver[-tested.shape[1] :]
+    gap = of_trait @ tilt[known]
+
+    freedom = known.sum() - np.linalg.matrix_rank(matrix)
+    most = np.full(len(gap), _MAX_TILT)
+    if freedom > 0:
+        variance = ((tilt[known] - matrix @ (solver @ tilt[known])) ** 2).sum() / freedom
+        most = _MAX_ERRORS * np.sqrt(variance * (of_trait**2).sum(1))
+    tilt -= tested @ (gap - np.clip(gap, -most, most))
+    tilt = np.clip(tilt - np.nanmedian(tilt), -_MAX_TILT, _MAX_TILT)
+    return Tilts(np.nan_to_num(tilt), of_trait @ tilt[known])

@@ -1,0 +1,53 @@
+"""The windows of sites that the search looks through."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# Neighbouring sizes differ by a half at most, so some window holds most of any region's evidence.
+SIZES = np.unique(np.outer(2 ** np.arange(11), [1, 1.5, 2]).astype(np.int64))
+BROAD_SITES = 96  # a window of this many looks for a block, and may cross wider gaps
+BROAD_GAPS = 10  # times as wide
+
+
+class Reach(NamedTuple):
+    min_sites: int
+    max_gap: int  # bases
+
+    def gap(self, n_sites: np.ndarray | int) -> np.ndarray:
+        """The widest gap inside a stretch of so many sites."""
+        return np.where(n_sites >= BROAD_SITES, BROAD_GAPS, 1) * self.max_gap
+
+
+class Windows(NamedTuple):
+    """Each holds the sites ``first:last``."""
+
+    first: np.ndarray
+    last: np.ndarray
+    scale: np.ndarray  # the position of its size in SIZES
+
+    def take(self, rows: np.ndarray) -> "Windows":
+        return Windows(*(each[rows] for each in self))
+
+
+def list_windows(loci: np.ndarray, reach: Reach, overlaps: int) -> Windows:
+    """The windows of (G3) along ``loci`` (s,), about ``overlaps`` deep at each size."""
+    gaps = np.abs(np.diff(loci))
+    parts = []
+    for broad in (False, True):
+        scales = np.flatnonzero((reach.min_sites <= SIZES) & (broad == (SIZES >= BROAD_SITES)))
+        breaks = np.flatnonzero(gaps > reach.gap(broad * BROAD_SITES)) + 1
+        parts.append(_in_runs(np.r_[0, breaks, len(loci)], scales, overlaps))
+    return Windows(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _in_runs(bounds: np.ndarray, scales: np.ndarray, overlaps: int) -> Windows:
+    """Windows step through each run of sites, and the last of a size ends where the run does."""
+    which, run = np.nonzero(SIZES[scales, None] <= np.diff(bounds))
+    size = SIZES[scales[which]]
+    stride = np.maximum(size // overlaps, 1)
+    start, latest = bounds[run], bounds[run + 1] - size
+    n = 1 - (start - latest) // stride
+    step = np.arange(n.sum()) - np.repeat(np.cumsum(n) - n, n)
+    first = np.minimum(np.repeat(start, n) + step * np.repeat(stride, n), np.repeat(latest, n))
+    return Windows(first, first + np.repeat(size, n), np.repeat(scales[which], n))
