@@ -3,7 +3,7 @@
 from skmeth.datasets._allelic import simulate_allelic_methylation
 from skmeth.datasets._asm import simulate_asm, simulate_hu2013
 from skmeth.datasets._bisulfite import simulate_rrbs
-from skmeth.datasets._groups import simulate_groups
+from skmeth.datasets._groups import simulate_groups, simulate_regions
 from skmeth.datasets._tags import simulate_methylseq
 
 __all__ = [
@@ -12,5 +12,6 @@ __all__ = [
     "simulate_groups",
     "simulate_hu2013",
     "simulate_methylseq",
+    "simulate_regions",
     "simulate_rrbs",
 ]

@@ -24,12 +24,13 @@ from skmeth._estimators.differential.scan import Scan, sample_pieces
 from skmeth._estimators.differential.terms import Covariates, Design
 from skmeth._genome.coordinates import Coordinates
 from skmeth._genome.intervals import expand_ranges
-from skmeth._kernels.differential.comparison import learn_libraries
+from skmeth._kernels.differential.allowance import measure_ends
+from skmeth._kernels.differential.comparison import bias_of
 from skmeth._kernels.numerics import subsample
 from skmeth._kernels.regions.learning import learn_search
 from skmeth._kernels.regions.measures import Known
 from skmeth._kernels.regions.search import Search
-from skmeth._kernels.regions.significance import qvalues, search_widening
+from skmeth._kernels.regions.significance import picked_share, qvalues
 from skmeth._kernels.regions.windows import SIZES, Reach
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
@@ -206,15 +207,15 @@ class DifferentialRegions(GroupComparison):
         sample = sample_pieces(counts, genome, assay, question, self.random_state)
         covered = np.flatnonzero(question.is_covered(sample.sites.trials > 0))
         covered = covered[subsample(len(covered), LEARNING_SITES, self.random_state)]
-        ends, bias = learn_libraries(sample.sites.take(covered), question)
-        warn_about_libraries(ends, bias, question, len(covered))
+        ends = measure_ends(sample.sites.take(covered), question.model, question.sides)
+        warn_about_libraries(ends, bias_of(ends, question, len(covered)), question, len(covered))
         self.extremes_ = extremes(ends, question, counts.samples)
 
         usual_sites = 3 if assay.proportion else 1
         reach = Reach(usual_sites if self.min_sites == AUTO else int(self.min_sites), self.max_gap)
         n_decoys = _DECOYS if len(genome.loci) < _LARGE_GENOME else _FEW_DECOYS
         rng = np.random.default_rng(self.random_state)
-        return learn_search(sample, question, bias, design.pairs, reach, n_decoys, rng)
+        return learn_search(sample, question, ends, design.pairs, reach, n_decoys, rng)
 
     def _find(
         self, scan: Scan, counts: Counts, genome: Genome, places: Coordinates, trait: Trait
@@ -225,8 +226,8 @@ class DifferentialRegions(GroupComparison):
         sites, offsets = expand_ranges(found.first, found.last)
         regions = Regions(pd.RangeIndex(len(n_sites)), genome.columns(sites), offsets)
         table = regions.extent(places)
-        widening = search_widening(qvalue, n_sites, len(genome.loci))
-        measured = scan.measure(counts, regions, Known(found.scatter, found.per_df, widening))
+        picked = picked_share(qvalue, n_sites, len(genome.loci))
+        measured = scan.measure(counts, regions, Known(found.scatter, found.per_df, picked))
 
         table[keys.N_SITES] = n_sites
         for key in ("difference", "lower", "upper"):

@@ -77,18 +77,17 @@ def learn_background(data: Trials, question: Question) -> Background:
         minority = learn_minority(data, model, question.sides)
     if question.grouped:
         model = model._replace(spread=learn_spread(data, model, question.sides))
-    ends, bias = learn_libraries(data, question)
+    ends = measure_ends(data, model, question.sides)
+    bias = bias_of(ends, question, len(data.events))
     return Background(model.spread, learn_prior(data, model), ends, bias, minority)
 
 
-def learn_libraries(data: Trials, question: Question) -> tuple[Ends, Bias]:
-    """(D14) and (D15), from (s, m) counts."""
-    model = question.model
-    ends = measure_ends(data, model, question.sides)
-    bias = learn_bias(ends, model, question.scale.log_sd, question.sides, len(data.events))
+def bias_of(ends: Ends, question: Question, n_sites: int) -> Bias:
+    """(D15), from the ends of so many sites."""
+    bias = learn_bias(ends, question.model, question.scale.log_sd, question.sides, n_sites)
     if question.scale.floor_is_known:
-        bias = bias._replace(at_floor=np.zeros(len(model.scenarios)))
-    return ends, bias
+        return bias._replace(at_floor=np.zeros(len(question.model.scenarios)))
+    return bias
 
 
 def compare(data: Trials, question: Question, background: Background) -> Comparison:

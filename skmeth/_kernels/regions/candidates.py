@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.regions.windows import Reach
+from skmeth._kernels.regions.windows import BROAD_SITES, Reach
 
 _JOINING_SCORE = 4.0  # a weaker region is more often noise than a part of its neighbour
-_JOINING_GAP = 0.5  # of the sites in the smaller of two regions
-_NEAR_GAP = 0.1  # or of those in the larger, if that is more
+_FEW_SITES = 2  # a gap of so few is chance in any region
+_NEAR_GAP = 0.1  # of the sites in the larger of two regions
 _WIDEST_GAP = 0.5  # of the bases in the larger
 
 
@@ -21,7 +21,7 @@ class Candidates(NamedTuple):
     last: np.ndarray
     score: np.ndarray
     effect: np.ndarray  # (regions, k)
-    scatter: np.ndarray  # the variance of the samples' rates, beyond sampling
+    scatter: np.ndarray
     per_df: np.ndarray
 
     @classmethod
@@ -33,7 +33,7 @@ class Candidates(NamedTuple):
 
 
 def join(found: Candidates, loci: np.ndarray, reach: Reach) -> Candidates:
-    """(G12), for one labelling. ``loci`` (s,) are those of all sites, and the result is in order."""
+    """(G12), for one labelling. ``loci`` (s,) are those of all sites. The result is in order."""
     found = found.take(np.argsort(found.first))
     strong = found.take(found.score >= _JOINING_SCORE)
     while (bridged := _bridged(strong, loci, reach)).any():
@@ -49,8 +49,10 @@ def _bridged(found: Candidates, loci: np.ndarray, reach: Reach) -> np.ndarray:
     """Whether each region goes on in the next."""
     n_sites = found.last - found.first
     smaller, larger = np.sort([n_sites[:-1], n_sites[1:]], axis=0)
-    few_sites = found.first[1:] - found.last[:-1] <= np.maximum(
-        _JOINING_GAP * smaller, _NEAR_GAP * larger
+    # Blocks are broken by islands, which have no methylation to lose. Short regions are not.
+    island = smaller * np.minimum(smaller / BROAD_SITES, 1)
+    few_sites = found.first[1:] - found.last[:-1] <= _FEW_SITES + np.maximum(
+        island, _NEAR_GAP * larger
     )
     start, end = loci[found.first], loci[found.last - 1]
     length = end - start

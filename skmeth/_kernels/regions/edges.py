@@ -8,6 +8,7 @@ from skmeth._kernels.numerics import compiled
 
 _DROP = 1.5  # in log-likelihood: an edge gives up once the sites beyond are this much against it
 _ROUNDS = 2  # the second has the effect of the first one's region, and no longer the window's
+FREE = -1
 
 
 class Seeds(NamedTuple):
@@ -15,8 +16,11 @@ class Seeds(NamedTuple):
 
     first: np.ndarray
     last: np.ndarray
+    effect: np.ndarray  # (seeds, k)
     noise: np.ndarray
     max_gap: np.ndarray
+    least_fill: np.ndarray  # the effect that lets it fill in between better regions; or infinite
+    cuts: np.ndarray  # whether it may cut into a better region that goes the other way
 
 
 class Profile(NamedTuple):
@@ -29,37 +33,65 @@ class Profile(NamedTuple):
 
 @compiled
 def grow(seeds: Seeds, sites: Profile) -> np.ndarray:
-    """(G11): each seed's first and last site (seeds, 2); both 0 if a better one took its sites."""
-    n_sites, k = sites.score.shape
-    taken = np.zeros(n_sites, np.bool_)
-    edges = np.zeros((len(seeds.first), 2), np.int64)
-    effect = np.empty(k)
-    for r in range(len(edges)):
+    """(G11): the seed (s,) that each site ends with, or FREE."""
+    owner = np.full(len(sites.loci), FREE)
+    effect = np.empty(sites.score.shape[1])
+    for r in range(len(seeds.first)):
         first, last = seeds.first[r], seeds.last[r]
-        if _any(taken, first, last):
+        i = first
+        while i < last and _is_open(seeds, r, owner[i]):
+            i += 1
+        fills = i < last
+        if fills and np.isinf(seeds.least_fill[r]):
             continue
         for _ in range(_ROUNDS):
-            for b in range(k):
-                score = information = 0.0
-                for i in range(first, last):
-                    score += sites.score[i, b]
-                    information += sites.information[i, b]
-                effect[b] = score / information
-            first, last = _best_run(sites, effect, first, last)
-            drop = _DROP * seeds.noise[r]
-            first = _extend(sites, effect, taken, first, -1, drop, seeds.max_gap[r])
-            last = _extend(sites, effect, taken, last - 1, 1, drop, seeds.max_gap[r]) + 1
-        taken[first:last] = True
-        edges[r, 0], edges[r, 1] = first, last
-    return edges
+            along = _estimate(seeds, r, sites, owner, first, last, effect)
+            if not along > (seeds.least_fill[r] if fills else 0.0):
+                last = first
+                break
+            first, last = _best_run(seeds, r, sites, owner, effect, first, last)
+            first = _extend(seeds, r, sites, owner, effect, first, -1)
+            last = _extend(seeds, r, sites, owner, effect, last - 1, 1) + 1
+        for i in range(first, last):
+            if _is_open(seeds, r, owner[i]):
+                owner[i] = r
+    return owner
 
 
 @compiled
-def _any(flags: np.ndarray, first: int, last: int) -> bool:
-    i = first
-    while i < last and not flags[i]:
-        i += 1
-    return i < last
+def _is_open(seeds: Seeds, r: int, owner: int) -> bool:
+    """Whether seed r may take a site of this owner."""
+    if owner == FREE or not seeds.cuts[r]:
+        return owner == FREE
+    agreement = 0.0
+    for b in range(seeds.effect.shape[1]):
+        agreement += seeds.effect[r, b] * seeds.effect[owner, b]
+    own_size = seeds.last[r] - seeds.first[r]
+    return agreement < 0 and own_size < seeds.last[owner] - seeds.first[owner]
+
+
+@compiled
+def _estimate(
+    seeds: Seeds,
+    r: int,
+    sites: Profile,
+    owner: np.ndarray,
+    first: int,
+    last: int,
+    effect: np.ndarray,
+) -> float:
+    """Write the ``effect`` of the open sites. Returns its size in the seed's own direction."""
+    along = length = 0.0
+    for b in range(len(effect)):
+        score = information = 0.0
+        for i in range(first, last):
+            if _is_open(seeds, r, owner[i]):
+                score += sites.score[i, b]
+                information += sites.information[i, b]
+        effect[b] = score / information
+        along += effect[b] * seeds.effect[r, b]
+        length += seeds.effect[r, b] ** 2
+    return along / np.sqrt(length)
 
 
 @compiled
@@ -72,12 +104,22 @@ def _gain(sites: Profile, effect: np.ndarray, i: int) -> float:
 
 
 @compiled
-def _best_run(sites: Profile, effect: np.ndarray, first: int, last: int) -> tuple[int, int]:
+def _best_run(
+    seeds: Seeds,
+    r: int,
+    sites: Profile,
+    owner: np.ndarray,
+    effect: np.ndarray,
+    first: int,
+    last: int,
+) -> tuple[int, int]:
+    """The run whose open sites gain the most."""
     best = total = 0.0
     start = best_first = first
     best_last = last
     for i in range(first, last):
-        total += _gain(sites, effect, i)
+        if _is_open(seeds, r, owner[i]):
+            total += _gain(sites, effect, i)
         if total <= 0:
             total, start = 0.0, i + 1
         elif total > best:
@@ -87,19 +129,20 @@ def _best_run(sites: Profile, effect: np.ndarray, first: int, last: int) -> tupl
 
 @compiled
 def _extend(
+    seeds: Seeds,
+    r: int,
     sites: Profile,
+    owner: np.ndarray,
     effect: np.ndarray,
-    taken: np.ndarray,
     edge: int,
     step: int,
-    drop: float,
-    max_gap: int,
 ) -> int:
     """Walk on from the site ``edge``, and return the site at which the gains peak."""
     best = total = 0.0
     i = edge + step
-    while 0 <= i < len(taken) and not taken[i] and total > best - drop:
-        if abs(sites.loci[i] - sites.loci[i - step]) > max_gap:
+    while 0 <= i < len(owner) and total > best - _DROP * seeds.noise[r]:
+        near = abs(sites.loci[i] - sites.loci[i - step]) <= seeds.max_gap[r]
+        if not (near and _is_open(seeds, r, owner[i])):
             break
         total += _gain(sites, effect, i)
         if total > best:

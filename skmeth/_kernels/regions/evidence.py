@@ -4,17 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.differential.allowance import Bias, Contrast, library_shift, size_factor_margin
+from skmeth._kernels.differential.allowance import (
+    Bias,
+    Contrast,
+    library_shift,
+)
 from skmeth._kernels.differential.question import Question
 from skmeth._kernels.regions.regression import Fits
 from skmeth._kernels.regions.scatter import Scatter, inflation, log_density
 from skmeth._kernels.regions.tilts import Tilts
 from skmeth._kernels.regions.windows import SIZES
 
-# As multiples of the small difference of (D16), which is 0.04 of the range of the rates.
-_NEGLIGIBLE = 0.5
-_TYPICAL = 5.0
-_LEAST_TYPICAL = 0.05  # where the rates hardly have a range, as in a plant's CHH
+# As shares of the highest rates, which are near 1 in most genomes.
+_TOP = 0.99
+_NEGLIGIBLE = 0.02
+_TYPICAL = 0.3
+_LEAST_TYPICAL = 0.05  # where all rates are low, as in a plant's CHH
 
 
 class Effects(NamedTuple):
@@ -24,12 +29,13 @@ class Effects(NamedTuple):
     typical: float
 
 
-def expected_effects(question: Question, bias: Bias) -> Effects:
-    """The two SDs in (G9)."""
-    negligible = _NEGLIGIBLE * bias.small
+def expected_effects(question: Question, tile_rates: np.ndarray) -> Effects:
+    """The two SDs in (G9), from the pooled rates of some runs of sites."""
+    top = float(np.quantile(tile_rates, _TOP))
+    negligible = _NEGLIGIBLE * top
     if question.min_difference is not None:
         negligible = min(negligible, question.min_difference)
-    return Effects(negligible, max(_TYPICAL * bias.small, _LEAST_TYPICAL))
+    return Effects(negligible, max(_TYPICAL * top, _LEAST_TYPICAL))
 
 
 def effect_size(effect: np.ndarray, information: np.ndarray) -> np.ndarray:
@@ -38,24 +44,28 @@ def effect_size(effect: np.ndarray, information: np.ndarray) -> np.ndarray:
     return np.sqrt(squares / np.einsum("ik->i", information))
 
 
-def beyond_libraries(fits: Fits, question: Question, bias: Bias, tilts: Tilts) -> np.ndarray:
+def beyond_libraries(
+    fits: Fits, question: Question, bias: Bias, tilts: Tilts, effects: Effects
+) -> np.ndarray:
     """(G10): the part (rows,) of the trait's effect that the libraries cannot have made."""
     with_tilts = fits.effect + np.outer(fits.noise, tilts.of_trait)
     size = np.minimum(*(effect_size(each, fits.information) for each in (fits.effect, with_tilts)))
+    if question.min_difference is not None:
+        return np.maximum(size - question.min_difference * abs(question.scale.span), 0)
+
     rows = question.contrast_rows
     # One effect has a direction. Of several, any may be the one that the libraries made.
     directions = [np.sign(fits.effect[:, 0])] if len(rows) == 1 else [1, -1]
     allowed = np.zeros(len(size))
+    bias = bias._replace(log_sd=np.zeros_like(bias.log_sd))  # the tilts have mended size factors
     for weights in rows:
         for direction in directions:
             rates = fits.rate[:, None] + np.outer(direction * size, weights / (weights @ weights))
             contrast = Contrast(np.broadcast_to(weights, rates.shape), np.clip(rates, 0, 1))
-            if question.min_difference is None:
-                shift = library_shift(contrast, np.asarray(direction), bias)
-            else:
-                asked = question.min_difference * abs(question.scale.span)
-                shift = asked + size_factor_margin(contrast, bias)
+            shift = library_shift(contrast, np.asarray(direction), bias)
             allowed = np.maximum(allowed, shift)
+    # (D16) doubles the gap to be safe, and a negligible effect is allowed for already.
+    allowed = np.maximum(allowed - effects.negligible, allowed / 2)
     return np.maximum(size - allowed, 0)
 
 
@@ -73,14 +83,14 @@ def weigh(
 
 
 def uncertainty(fits: Fits, scale: np.ndarray, scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
-    """For (G16): the variance of the samples' rates, and 1 over its degrees of freedom (rows,)."""
+    """For (G16): the scatter (rows,), and 1 over its degrees of freedom."""
     log_posterior, error = _given_residuals(fits, scale, scatter)
     posterior = np.exp(log_posterior - _log_sum(log_posterior)[:, None])
     precision = np.einsum("ig,ig->i", posterior, 1 / error)
     per_df = (np.einsum("ig,ig->i", posterior, 1 / error**2) / precision**2 - 1) / 2
     # The scatter at which the effect has its mean precision.
     typical = (posterior / error) @ scatter.grid / precision
-    return typical * fits.noise, per_df
+    return typical, per_df
 
 
 def _given_residuals(

@@ -4,18 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.differential.allowance import Bias
+from skmeth._kernels.differential.allowance import Ends
+from skmeth._kernels.differential.comparison import bias_of
 from skmeth._kernels.differential.dispersion import learn_spread
 from skmeth._kernels.differential.glm import Trials
 from skmeth._kernels.differential.question import Question
+from skmeth._kernels.regions.bulk import Dependence, learn_dependence
 from skmeth._kernels.regions.cells import Cells, running_sums, to_cells
 from skmeth._kernels.regions.evidence import expected_effects
 from skmeth._kernels.regions.labellings import choose_decoys, split_columns, within_pairs
 from skmeth._kernels.regions.regression import Layout, fit_windows
-from skmeth._kernels.regions.scatter import FIRST_GUESS, Scatter, learn_bulk, learn_scatter
+from skmeth._kernels.regions.scatter import FIRST_GUESS, learn_bulk, learn_scatter
 from skmeth._kernels.regions.search import Search, shared_sites
 from skmeth._kernels.regions.tilts import learn_tilts
-from skmeth._kernels.regions.windows import SIZES, Reach, list_windows
+from skmeth._kernels.regions.windows import SIZES, Reach, Windows, list_windows
 
 TILE_SITES = 12  # about the sites of a typical region
 _WINDOWS_OF_A_SIZE = 2500  # hundreds at each common rate, which fix a prior of three parameters
@@ -32,7 +34,7 @@ class Sample(NamedTuple):
 def learn_search(
     sample: Sample,
     question: Question,
-    bias: Bias,
+    ends: Ends,
     pair: np.ndarray,
     reach: Reach,
     n_decoys: int,
@@ -41,22 +43,32 @@ def learn_search(
     """(G2), (G8) and (G13), with ``n_decoys`` of each family. ``pair`` (m,) numbers the pairs."""
     model = question.model
     shared = shared_sites(sample.sites)
-    cells = to_cells(sample.sites.take(shared), model)
+    data, loci = sample.sites.take(shared), sample.loci[shared]
+    cells = to_cells(data, model)
     spread = learn_spread(sample.tiles, model, question.sides) if question.grouped else model.spread
     weight = _typical_weights(cells, spread)
     columns = split_columns(question, weight)
-    tilts = learn_tilts(cells, *columns)
+    tilts = learn_tilts(cells, *columns, question.scale.log_sd)
 
     covariates = within_pairs(columns.adjusted, pair)
     trait = np.ascontiguousarray(columns.tested.T[None])
     layout = Layout(pair, covariates, trait, question.sides, question.least_covered, spread)
-    typical = expected_effects(question, bias).typical
-    scatter = _learn_prior(tilts.level(cells), sample.loci[shared], layout, reach, typical)
+    tiles = sample.tiles.take(shared_sites(sample.tiles))
+    effects = expected_effects(question, to_cells(tiles, model).rate)
+    unreplicated = len(pair) == 2
+    reads = learn_dependence(data, cells, loci, model.proportion) if unreplicated else Dependence()
+    windows = _some_windows(loci, reach, reads)
+    fits = fit_windows(running_sums(tilts.level(cells)), windows, layout, FIRST_GUESS, 0.0)
+    scale = windows.scale[fits.window]
+    scatter = (
+        learn_bulk(fits, scale, effects.typical) if unreplicated else learn_scatter(fits, scale)
+    )
+    bias = bias_of(tilts.level_ends(ends, model), question, len(loci))
 
     decoys = choose_decoys(columns, question.sides, pair, weight, n_decoys, rng)
     tested = np.ascontiguousarray(np.concatenate([trait, decoys.columns.transpose(0, 2, 1)]))
     layout = layout._replace(tested=tested)
-    return Search(question, reach, layout, decoys.families, bias, tilts, scatter)
+    return Search(question, reach, reads, layout, decoys.families, bias, tilts, effects, scatter)
 
 
 def _typical_weights(cells: Cells, spread: np.ndarray) -> np.ndarray:
@@ -65,14 +77,7 @@ def _typical_weights(cells: Cells, spread: np.ndarray) -> np.ndarray:
     return 1 / (1 / exposure + np.interp(TILE_SITES, SIZES, FIRST_GUESS) * spread)
 
 
-def _learn_prior(
-    cells: Cells, loci: np.ndarray, layout: Layout, reach: Reach, typical: float
-) -> Scatter:
-    windows = list_windows(loci, reach, overlaps=1)
+def _some_windows(loci: np.ndarray, reach: Reach, reads: Dependence) -> Windows:
+    windows = list_windows(loci, reach, reads, overlaps=1)
     stride = -(-np.bincount(windows.scale) // _WINDOWS_OF_A_SIZE)
-    windows = windows.take(np.arange(len(windows.scale)) % stride[windows.scale] == 0)
-    fits = fit_windows(running_sums(cells), windows, layout, FIRST_GUESS, 0.0)
-    scale = windows.scale[fits.window]
-    if len(layout.pair) == 2:
-        return learn_bulk(fits, scale, typical)
-    return learn_scatter(fits, scale)
+    return windows.take(np.arange(len(windows.scale)) % stride[windows.scale] == 0)

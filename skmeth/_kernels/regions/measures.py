@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from skmeth._kernels.differential.allowance import Bias
-from skmeth._kernels.differential.effects import Report, largest_effect, report, student, widening
+from skmeth._kernels.differential.effects import Report, largest_effect, report, widening
 from skmeth._kernels.differential.glm import Regression, Trials
 from skmeth._kernels.differential.question import Question
 from skmeth._kernels.differential.sites import estimate
@@ -19,17 +20,18 @@ class Known(NamedTuple):
 
     scatter: np.ndarray
     per_df: np.ndarray
-    widening: np.ndarray  # of its interval, towards 0
+    picked: np.ndarray  # the share in (G17)
 
 
 def measure(data: Trials, known: Known, question: Question, bias: Bias) -> Report:
     """(G16) and (G17), from pooled (r, m) counts."""
     found = estimate(data, question.model, _dispersion(data, question.model, known.scatter))
     effect = largest_effect(found, question)
-    sampling = student(known.per_df) * np.sqrt(effect.variance) * widening(question)
+    error = np.sqrt(effect.variance) * widening(question)
+    freedom = 1 / np.clip(known.per_df, 1e-9, 1)
     plain, wide = (
-        report(effect, sampling * factor, data.control, question, bias)
-        for factor in (1, known.widening)
+        report(effect, -special.stdtrit(freedom, tail) * error, data.control, question, bias)
+        for tail in (0.025, 0.025 * known.picked)
     )
     rises = plain.difference > 0
     # Being picked is a reason to doubt a difference, and none to believe its opposite.
@@ -39,11 +41,10 @@ def measure(data: Trials, known: Known, question: Question, bias: Bias) -> Repor
 
 
 def _dispersion(data: Trials, model: Regression, scatter: np.ndarray) -> np.ndarray:
-    """The phi of (D2) at which the samples' rates have this variance."""
-    cells = to_cells(data, model)
+    """The phi of (D2) that stands for a scatter."""
     if model.proportion:
-        return np.clip(scatter / cells.noise, *_DISPERSIONS)
-    relative = scatter / cells.rate**2
+        return np.clip(scatter, *_DISPERSIONS)
+    relative = scatter / to_cells(data, model).rate
     if model.binomial:
         share = data.events.sum(1) / data.trials.sum(1)
         relative *= share * (1 - share)

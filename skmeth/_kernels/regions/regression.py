@@ -81,7 +81,7 @@ def _fill(
                 basis[c, j] = (sums.by_sample[last, 1, j] - sums.by_sample[first, 1, j]) / total
                 sampling = (sums.by_sample[last, 2, j] - sums.by_sample[first, 2, j]) / total**2
                 own = scatter[windows.scale[w]] * layout.spread[j] * noise
-                weight[j] = 1 / (sampling + own)
+                weight[j] = 1 / (sampling * windows.repeats[w] + own)
                 share[j] = own * weight[j]
                 mean_share += share[j]
                 covered[layout.side[j]] += 1

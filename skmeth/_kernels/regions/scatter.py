@@ -12,6 +12,7 @@ from skmeth._kernels.regions.windows import SIZES
 FIRST_GUESS = 0.01 + 0.03 / SIZES
 
 _LOG_RANGE = np.log([1e-4, 3])  # from an SD of 0.005 at a level of one half, to all or none
+_LEAST_NODES, _MOST_NODES = 16, 64
 _RATE_EDGES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95])
 _N_STRATA = len(_RATE_EDGES) + 1
 
@@ -21,10 +22,14 @@ _WIDTHS = (0.6, 1.1, 1.8)
 _OUTLIERS = (0.002, 0.02)
 _OUTLIER_WIDTH = 2.0
 
-# Without replicates, the width cannot be told from the differences, and is a typical one.
-_BULK_WIDTH = 1.1
+# Without replicates, scatter cannot be told from a difference throughout the genome, so only its
+# centre is learned, within what libraries of one tissue show.
+_BULK_CENTRES = np.log([0.0012, 0.0017, 0.0024])
+_BULK_WIDTH = 0.9
 _DIFFERING = (0.01, 0.05, 0.2, 0.5)  # shares of the windows
 
+_WIDE = 0.25  # beyond this, an outlier would decide the working scatter
+_SPECK = 1e-12  # of a window, for a size that has none
 _NEXT_SIZE = 0.3  # how much a window counts for the next size of window
 _OTHER_RATES = 0.02  # and, on average, for the other rates
 
@@ -53,40 +58,44 @@ def log_density(freedom: np.ndarray | int, squares: np.ndarray, variance: np.nda
 def learn_scatter(fits: Fits, scale: np.ndarray) -> Scatter:
     """(G8), from the residuals of windows that were fitted at FIRST_GUESS, and each one's size."""
     # The likelihood narrows with the root of the degrees of freedom, and the grid keeps up.
-    n_nodes = int(np.clip(8 * np.sqrt(fits.freedom.max(initial=0)), 16, 64))
+    n_nodes = int(np.clip(8 * np.sqrt(fits.freedom.max(initial=0)), _LEAST_NODES, _MOST_NODES))
     log_grid = np.linspace(*_LOG_RANGE, n_nodes)
     outliers = special.softmax(-np.abs(log_grid - _CENTRES[:, None]) / _OUTLIER_WIDTH, axis=1)
-    bumps = [_bumps(log_grid, width) for width in _WIDTHS]
+    bumps = [_bumps(log_grid, _CENTRES, width) for width in _WIDTHS]
     priors = np.vstack([(1 - s) * bump + s * outliers for bump in bumps for s in _OUTLIERS])
 
     variance = inflation(fits.share_of_rest, np.exp(log_grid) / FIRST_GUESS[scale, None])
     likelihood = special.softmax(log_density(fits.freedom, fits.rest, variance), axis=1)
-    return _average(log_grid, priors, likelihood @ priors.T, fits, scale)
+    return _average(log_grid, priors, likelihood @ priors.T, scale, fits.rate)
 
 
 def learn_bulk(fits: Fits, scale: np.ndarray, typical: float) -> Scatter:
     """(G15): as (G8) for two libraries, of whose windows some differ by about ``typical``."""
-    log_grid = np.linspace(*_LOG_RANGE, 16)
-    bumps = _bumps(log_grid, _BULK_WIDTH)
+    log_grid = np.linspace(*_LOG_RANGE, _LEAST_NODES)
+    bumps = _bumps(log_grid, _BULK_CENTRES, _BULK_WIDTH)
     error = inflation(fits.share_of_effect, np.exp(log_grid) / FIRST_GUESS[scale, None])
     error /= fits.information
-    squares = fits.effect[:, 0] ** 2
-    both = [log_density(1, squares, error + effect**2) for effect in (0, typical)]
+    both = [log_density(1, fits.effect[:, 0] ** 2, error + sd**2) for sd in (0, typical)]
     alike, differing = special.softmax(both, axis=(0, 2)) @ bumps.T
     likelihood = np.hstack([(1 - share) * alike + share * differing for share in _DIFFERING])
-    return _average(log_grid, np.tile(bumps, (len(_DIFFERING), 1)), likelihood, fits, scale)
+    priors = np.tile(bumps, (len(_DIFFERING), 1))
+    return _average(log_grid, priors, likelihood, scale, fits.rate)
 
 
-def _bumps(log_grid: np.ndarray, width: float) -> np.ndarray:
-    return special.softmax(-0.5 * ((log_grid - _CENTRES[:, None]) / width) ** 2, axis=1)
+def _bumps(log_grid: np.ndarray, centres: np.ndarray, width: float) -> np.ndarray:
+    return special.softmax(-0.5 * ((log_grid - centres[:, None]) / width) ** 2, axis=1)
 
 
 def _average(
-    log_grid: np.ndarray, priors: np.ndarray, likelihood: np.ndarray, fits: Fits, scale: np.ndarray
+    log_grid: np.ndarray,
+    priors: np.ndarray,
+    likelihood: np.ndarray,
+    scale: np.ndarray,
+    rate: np.ndarray,
 ) -> Scatter:
     """Average ``priors`` (c, g) by how well each explains the windows (rows, c) of a kind."""
     n = len(scale)
-    kind = scale * _N_STRATA + np.searchsorted(_RATE_EDGES, fits.rate)
+    kind = scale * _N_STRATA + np.searchsorted(_RATE_EDGES, rate)
     member = sparse.csc_array((np.ones(n), kind, np.arange(n + 1)), (len(SIZES) * _N_STRATA, n))
     support = (member @ np.log(likelihood)).reshape(len(SIZES), _N_STRATA, -1)
     sizes = np.arange(len(SIZES))
@@ -95,6 +104,7 @@ def _average(
     support += _OTHER_RATES * support.mean(1, keepdims=True)
     prior = special.softmax(support, axis=2) @ priors
 
-    n_windows = borrowed @ member.sum(1).reshape(len(SIZES), _N_STRATA) + 1e-12
-    working = np.exp(np.average(prior @ log_grid, axis=1, weights=n_windows))
-    return Scatter(np.exp(log_grid), np.log(prior), working)
+    grid = np.exp(log_grid)
+    n_windows = borrowed @ member.sum(1).reshape(len(SIZES), _N_STRATA) + _SPECK
+    working = np.average(prior @ np.minimum(grid, _WIDE), axis=1, weights=n_windows)
+    return Scatter(grid, np.log(prior), working)

@@ -7,13 +7,14 @@ import numpy as np
 from skmeth._kernels.differential.allowance import Bias
 from skmeth._kernels.differential.glm import Trials
 from skmeth._kernels.differential.question import Question
+from skmeth._kernels.regions.bulk import Dependence
 from skmeth._kernels.regions.candidates import Candidates
 from skmeth._kernels.regions.cells import Cells, running_sums, to_cells
-from skmeth._kernels.regions.edges import Profile, Seeds, grow
+from skmeth._kernels.regions.edges import FREE, Profile, Seeds, grow
 from skmeth._kernels.regions.evidence import (
+    Effects,
     beyond_libraries,
     effect_size,
-    expected_effects,
     uncertainty,
     weigh,
 )
@@ -21,21 +22,24 @@ from skmeth._kernels.regions.regression import Fits, Layout, fit_windows
 from skmeth._kernels.regions.scatter import Scatter
 from skmeth._kernels.regions.significance import LEAST_SCORE
 from skmeth._kernels.regions.tilts import Tilts
-from skmeth._kernels.regions.windows import SIZES, Reach, Windows, list_windows
+from skmeth._kernels.regions.windows import BROAD_SITES, OVERLAPS, Reach, Windows, list_windows
 
-_OVERLAPS = 4  # windows of a size step by a quarter of it, and miss an eighth of a region at most
 _LEAST_SQUARES = 5.0  # a window that explains fewer is not scored, which spares 97% of them
+_SURE_SCORE = 7.0  # a null genome has about one region of this score in 100,000 sites
+_FILL = 0.25  # of a typical effect: the sites between a block's parts must differ by so much
 
 
 class Search(NamedTuple):
-    """What is learned from many sites, to search each piece. It is small, as workers are sent it."""
+    """What is learned from many sites to search each piece. It is small, as workers get it."""
 
     question: Question
     reach: Reach
+    reads: Dependence
     layout: Layout
     families: np.ndarray
     bias: Bias
     tilts: Tilts
+    effects: Effects
     scatter: Scatter
 
 
@@ -49,7 +53,7 @@ def search_piece(data: Trials, loci: np.ndarray, search: Search) -> Candidates:
     shared = shared_sites(data)
     sites, loci = np.flatnonzero(shared), loci[shared]
     cells = search.tilts.level(to_cells(data.take(shared), search.question.model))
-    windows = list_windows(loci, search.reach, _OVERLAPS)
+    windows = list_windows(loci, search.reach, search.reads, OVERLAPS)
     working = search.scatter.working
     fits = fit_windows(running_sums(cells), windows, search.layout, working, _LEAST_SQUARES)
     score = _score(fits, windows.scale[fits.window], search)
@@ -58,31 +62,44 @@ def search_piece(data: Trials, loci: np.ndarray, search: Search) -> Candidates:
     best_first = best_first[np.argsort(-score[best_first], kind="stable")]
     fits, score = fits.take(best_first), score[best_first]
     windows = windows.take(fits.window)
-    seeds = Seeds(windows.first, windows.last, fits.noise, search.reach.gap(SIZES[windows.scale]))
-    edges = np.zeros((len(score), 2), np.int64)
+    seeds = _seeds(fits, windows, score, search)
+    parts = []
     for labelling, profile in enumerate(_profiles(cells, loci, search)):
-        own = fits.labelling == labelling
-        edges[own] = grow(Seeds(*(each[own] for each in seeds)), profile)
+        own = np.flatnonzero(fits.labelling == labelling)
+        owner = grow(Seeds(*(each[own] for each in seeds)), profile)
+        bounds = np.flatnonzero(np.diff(owner, prepend=FREE, append=FREE))
+        # A window whose evidence is that of a site or two, as at a SNP, has shrunk to those.
+        kept = (owner[bounds[:-1]] != FREE) & (np.diff(bounds) >= search.reach.min_sites)
+        first, last = bounds[:-1][kept], bounds[1:][kept]
+        parts.append([own[owner[first]], first, last])
 
-    # A window whose evidence is that of a site or two, as at a SNP, has shrunk to those.
-    kept = edges[:, 1] - edges[:, 0] >= search.reach.min_sites
-    fits = fits.take(kept)
+    seed, first, last = np.concatenate(parts, axis=1)
+    fits = fits.take(seed)
     return Candidates(
         fits.labelling,
-        sites[edges[kept, 0]],
-        sites[edges[kept, 1] - 1] + 1,
-        score[kept],
+        sites[first],
+        sites[last - 1] + 1,
+        score[seed],
         fits.effect,
-        *uncertainty(fits, windows.scale[kept], search.scatter),
+        *uncertainty(fits, windows.scale[seed], search.scatter),
     )
+
+
+def _seeds(fits: Fits, windows: Windows, score: np.ndarray, search: Search) -> Seeds:
+    n_sites = windows.last - windows.first
+    sure = score >= _SURE_SCORE
+    least_fill = np.where(sure & (n_sites >= BROAD_SITES), _FILL * search.effects.typical, np.inf)
+    max_gap = search.reach.gap(n_sites)
+    return Seeds(windows.first, windows.last, fits.effect, fits.noise, max_gap, least_fill, sure)
 
 
 def _score(fits: Fits, scale: np.ndarray, search: Search) -> np.ndarray:
     size = effect_size(fits.effect, fits.information)
     true = fits.labelling == 0
-    size[true] = beyond_libraries(fits.take(true), search.question, search.bias, search.tilts)
-    effects = expected_effects(search.question, search.bias)
-    return weigh(fits, scale, size, search.scatter, effects)
+    size[true] = beyond_libraries(
+        fits.take(true), search.question, search.bias, search.tilts, search.effects
+    )
+    return weigh(fits, scale, size, search.scatter, search.effects)
 
 
 def _profiles(cells: Cells, loci: np.ndarray, search: Search) -> list[Profile]:
@@ -91,7 +108,7 @@ def _profiles(cells: Cells, loci: np.ndarray, search: Search) -> list[Profile]:
     each = np.arange(len(loci))
     sums = running_sums(cells._replace(noise=np.ones(len(loci))))
     layout = search.layout._replace(least_covered=np.zeros_like(search.layout.least_covered))
-    alone = Windows(each, each + 1, np.zeros_like(each))
+    alone = Windows(each, each + 1, np.zeros_like(each), np.ones(len(each)))
     fits = fit_windows(sums, alone, layout, search.scatter.working, 0.0)
     score, information = np.zeros((2, n_labellings, len(loci), k))
     score[fits.labelling, fits.window] = fits.effect * fits.information

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
 
-from skmeth._kernels.differential.allowance import Z_95
 from skmeth._kernels.regions.candidates import Candidates
+from skmeth._kernels.regions.windows import OVERLAPS
 
 LEAST_SCORE = 1.0  # weaker regions are not kept: under the null, one turns up every 200 sites
+# Without decoys: the null regions of a score over 0, for each site. Decoys give about 0.013.
+_NULL_RATE = 0.1
 _TAIL = 20  # decoy regions: they fix the tail's height within a quarter
 _CALLED = 0.05  # the intervals hold for the calls at this FDR
 
@@ -23,7 +24,7 @@ def qvalues(
         / family.sum()
         for family in families
     ]
-    false = np.max(estimates, axis=0) if estimates else n_sites * np.exp(-true.score)
+    false = np.max(estimates, axis=0) if estimates else _NULL_RATE * n_sites * np.exp(-true.score)
     order = np.argsort(true.score)
     ranked = true.score[order]
     called = len(ranked) - np.searchsorted(ranked, ranked)
@@ -52,8 +53,7 @@ def _at_least(scores: np.ndarray, decoy_scores: np.ndarray) -> np.ndarray:
     return np.maximum(counted, (len(top) + 1) * np.exp(-np.maximum(scores - base, 0) / length))
 
 
-def search_widening(qvalue: np.ndarray, sizes: np.ndarray, n_sites: int) -> np.ndarray:
-    """(G17): how much (regions,) an interval is widened towards 0, as its region was picked."""
+def picked_share(qvalue: np.ndarray, sizes: np.ndarray, n_sites: int) -> np.ndarray:
+    """(G17): the calls, as a share (regions,) of the places that a region of each size has."""
     n_called = max(np.count_nonzero(qvalue <= _CALLED), 1)
-    picked = np.minimum(n_called * sizes / n_sites, 1)
-    return -special.ndtri(0.025 * picked) / Z_95
+    return np.minimum(n_called * sizes / (OVERLAPS * n_sites), 1)

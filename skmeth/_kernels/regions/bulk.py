@@ -1,0 +1,52 @@
+"""The null of two libraries without replicates, from how they differ in the bulk of the genome."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmeth._kernels.bisulfite.linkage import REGION_LAGS, learn_linkage, pair_sites
+from skmeth._kernels.bisulfite.regions import READ_LENGTHS
+from skmeth._kernels.differential.glm import Trials
+from skmeth._kernels.distributions import ratio
+from skmeth._kernels.regions.cells import Cells
+
+_RUN = 100  # sites
+_QUIET = 0.25  # noise is everywhere and real differences are not, so the quieter runs tell
+
+
+class Dependence(NamedTuple):
+    """How far the reads are from independent ones. Replicates show that as scatter instead."""
+
+    duplication: float = 1.0
+    linkage: tuple[float, ...] = ()  # the amplitude of each of READ_LENGTHS
+
+    def repeats(self, n_sites: np.ndarray, span: np.ndarray) -> np.ndarray:
+        """(G15): the factor on the sampling variance of windows that ``span`` so many bases."""
+        repeats = np.ones(len(n_sites))
+        for amplitude, length in zip(self.linkage, READ_LENGTHS, strict=False):
+            reads = np.maximum(span, 1) / length
+            repeats += (n_sites - 1) * amplitude * 2 * (reads + np.expm1(-reads)) / reads**2
+        return self.duplication * repeats
+
+
+def learn_dependence(data: Trials, cells: Cells, loci: np.ndarray, bisulfite: bool) -> Dependence:
+    """(G15), from the (s, 2) counts and cells of the sites at ``loci`` that both cover."""
+    duplication = _duplication(cells, bisulfite)
+    if not bisulfite:
+        return Dependence(duplication)
+    pairs = pair_sites(np.abs(np.diff(loci, prepend=np.inf)), REGION_LAGS)
+    libraries = zip(data.events.T, data.trials.T.astype(np.int64), strict=True)
+    linkage = np.mean([learn_linkage(*counts, pairs) for counts in libraries], axis=0)
+    return Dependence(duplication, tuple(linkage))
+
+
+def _duplication(cells: Cells, bisulfite: bool) -> float:
+    """A real difference is much the same at the next site, and the noise of copied reads is not."""
+    scaled = np.diff(cells.residual)[:, 0] / np.sqrt((1 / cells.exposure).sum(1))
+    expected = cells.rate * (1 - cells.rate * bisulfite)
+    runs = np.arange(0, len(scaled) - _RUN, _RUN)
+    if not len(runs):
+        return 1.0
+    found = np.add.reduceat(np.diff(scaled) ** 2, runs)
+    shares = ratio(found, np.add.reduceat(expected[1:] + expected[:-1], runs))
+    return max(float(np.quantile(np.nan_to_num(shares, nan=1), _QUIET)), 1)
