@@ -46,6 +46,12 @@ tasks <- list(
     timed(read.bismark(Sys.glob("*.cov.gz"), strandCollapse = FALSE,
                        BPPARAM = BiocParallel::MulticoreParam(2)))
   },
+  dss_regions = function() {
+    load("DSS")
+    counts <- read_bsseq()
+    groups <- split(sampleNames(counts), read.csv("design.csv")$group)
+    timed(callDMR(DMLtest(counts, groups[[1]], groups[[2]], smoothing = TRUE, ncores = 2)))
+  },
   dss = function() {
     load("DSS")
     counts <- read_bsseq()

@@ -136,6 +136,22 @@ def dss():
             yield row("DifferentialMethylation, 500,000 x 16", ours.seconds, f"DSS {name}", theirs)
 
 
+def dss_regions():
+    if not has_r("DSS"):
+        return
+    for n_sites, size in ((30_000, 3), (500_000, 3), (200_000, 8)):
+        cpgs, _ = datasets.simulate_regions(n_sites, (size, size), random_state=7)
+        ours = warm(
+            lambda x: skmeth.DifferentialRegions().fit(x, x.obs["group"]), cpgs[:, :500], cpgs
+        )
+        with TemporaryDirectory() as folder:
+            inputs.write_for_bsseq(cpgs, Path(folder))
+            cpgs.obs.to_csv(Path(folder, "design.csv"), index=False)
+            theirs = run_r("dss_regions", folder)[0]
+        task = f"DifferentialRegions, {n_sites:,} x {2 * size}"
+        yield row(task, ours.seconds, "DSS smoothed DMLtest and callDMR", theirs)
+
+
 def _read(paths):
     io.read_bisulfite(inputs.coverage_files(Path(paths[0]).parent / "small", 100, 1))
     ours = measure(io.read_bisulfite, paths)
@@ -177,4 +193,4 @@ def bcftools():
     )
 
 
-TABLES = [flexmix, wasp2, jags, bsmooth, dss, read_bismark, bcftools]
+TABLES = [flexmix, wasp2, jags, bsmooth, dss, dss_regions, read_bismark, bcftools]

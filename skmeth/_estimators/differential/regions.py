@@ -227,7 +227,7 @@ class DifferentialRegions(GroupComparison):
         regions = Regions(pd.RangeIndex(len(n_sites)), genome.columns(sites), offsets)
         table = regions.extent(places)
         picked = picked_share(qvalue, n_sites, len(genome.loci))
-        measured = scan.measure(counts, regions, Known(found.scatter, found.per_df, picked))
+        measured = scan.measure(counts, regions, Known(found.scatter, found.per_df, picked, qvalue))
 
         table[keys.N_SITES] = n_sites
         for key in ("difference", "lower", "upper"):

@@ -13,6 +13,7 @@ from skmeth._kernels.differential.sites import estimate
 from skmeth._kernels.regions.cells import to_cells
 
 _DISPERSIONS = (1e-4, 15)  # as far as those of (D6) reach
+_DOUBTFUL = 0.025  # a region of this q-value is itself false about 1 time in 20, so 0 is in reach
 
 
 class Known(NamedTuple):
@@ -21,6 +22,7 @@ class Known(NamedTuple):
     scatter: np.ndarray
     per_df: np.ndarray
     picked: np.ndarray  # the share in (G17)
+    qvalue: np.ndarray
 
 
 def measure(data: Trials, known: Known, question: Question, bias: Bias) -> Report:
@@ -29,15 +31,12 @@ def measure(data: Trials, known: Known, question: Question, bias: Bias) -> Repor
     effect = largest_effect(found, question)
     error = np.sqrt(effect.variance) * widening(question)
     freedom = 1 / np.clip(known.per_df, 1e-9, 1)
-    plain, wide = (
-        report(effect, -special.stdtrit(freedom, tail) * error, data.control, question, bias)
-        for tail in (0.025, 0.025 * known.picked)
+    sampling = -special.stdtrit(freedom, 0.025 * known.picked) * error
+    plain = report(effect, sampling, data.control, question, bias)
+    nearest = np.where(known.qvalue > _DOUBTFUL, 0, plain.difference)
+    return plain._replace(
+        lower=np.minimum(plain.lower, nearest), upper=np.maximum(plain.upper, nearest)
     )
-    rises = plain.difference > 0
-    # Being picked is a reason to doubt a difference, and none to believe its opposite.
-    lower = np.where(rises, np.clip(0, wide.lower, plain.lower), plain.lower)
-    upper = np.where(rises, plain.upper, np.clip(0, plain.upper, wide.upper))
-    return plain._replace(lower=lower, upper=upper)
 
 
 def _dispersion(data: Trials, model: Regression, scatter: np.ndarray) -> np.ndarray:
