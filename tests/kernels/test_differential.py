@@ -126,7 +126,7 @@ def oracle(site, prior, min_difference, control, log_sd):
         deviance *= 1 - (p - k) / trials
     if model.proportion:
         correlation = np.average(PHI / (1 + PHI), weights=prior)
-        scale /= 1 + 4 * correlation / (m - p)
+        scale /= 1 + 2 * correlation * p / (m - p)
         deviance = 1 / (1 / deviance + correlation / trials)
     rates = site.rates(beta)
     far = np.abs(rates - rates[0]).argmax()

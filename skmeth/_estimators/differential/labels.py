@@ -109,7 +109,8 @@ def _by_name(y: pd.Series, samples: pd.Index) -> pd.Series:
     rows = names.get_indexer(wanted)
     if (rows < 0).any():
         raise ValueError(
-            f"y has no entry for sample '{samples[rows < 0][0]}'. Index it by obs_names."
+            f"y has no entry for sample '{samples[rows < 0][0]}'. Index it by obs_names. To "
+            "shuffle it, as permutation_test_score does, give y.to_numpy(), which has no names."
         )
     return y.iloc[rows].reset_index(drop=True)
 

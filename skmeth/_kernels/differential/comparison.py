@@ -36,9 +36,12 @@ from skmeth._kernels.numerics import compiled
 _NO_DIFFERENCE = 1e-9  # rounding
 _TAIL_TOLERANCE = 1e-4  # of a p-value
 
-# (D10): a few samples understate a large dispersion. This much more variance, for each unit of
-# intraclass correlation over the residual degrees of freedom, brings null rates back to nominal.
-_SMALL_SAMPLE = 4.0
+# (D10): every fitted mean hides some of a large dispersion. This much more variance, for each unit
+# of intraclass correlation and each mean to a spare sample, brings null rates back to nominal.
+_HIDDEN = 2.0
+
+_NULL_ROUNDS = 2  # of (D21)
+_LEAST_RATIO = 0.5  # a level that the null would push beyond 0 or 1 keeps this much of its variance
 
 
 class Background(NamedTuple):
@@ -103,12 +106,13 @@ def compare(data: Trials, question: Question, background: Background) -> Compari
     dispersion = np.exp(LOG_DISPERSIONS[node])
     found = estimate(data, model, dispersion)
     spare = spare_samples(data.trials, model)
-    inflation = 1 + _SMALL_SAMPLE * belief.correlation / spare if model.proportion else 1
+    n_fitted = np.count_nonzero(data.trials, axis=1) - spare
+    inflation = 1 + _HIDDEN * belief.correlation * n_fitted / spare if model.proportion else 1
     precision = information / (information[sites, node] * inflation)[:, None]
 
     n_tested = model.n_tested
     if question.contrasts is not None:
-        found = found._replace(deviance=_wald(found, question.contrasts))
+        found = found._replace(deviance=_of_contrasts(found, question.contrasts, model.proportion))
         n_tested = len(question.contrasts)
     deviance = _corrected_deviance(found, data, model, spare, belief.correlation)
     effect = largest_effect(found, question)
@@ -131,11 +135,22 @@ def compare(data: Trials, question: Question, background: Background) -> Compari
     )
 
 
-def _wald(found: Estimates, contrasts: np.ndarray) -> np.ndarray:
+def _of_contrasts(found: Estimates, contrasts: np.ndarray, proportion: bool) -> np.ndarray:
     """(D21): what stands for the deviance when contrasts of the levels are tested."""
-    effects = found.padded @ contrasts.T
-    covariance = contrasts @ found.covariance @ contrasts.T
-    return np.einsum("ic,ic->i", effects, np.linalg.solve(covariance, effects[..., None])[..., 0])
+    rates = found.padded
+    effects = rates @ contrasts.T
+    covariance = found.covariance
+    # A level that strays towards 0 or 1 by chance would understate its own variance.
+    for _ in range(_NULL_ROUNDS if proportion else 0):
+        pull = _solve(contrasts @ covariance @ contrasts.T, effects) @ contrasts
+        null = rates - np.einsum("igh,ih->ig", covariance, pull)
+        scale = np.sqrt(np.maximum(null * (1 - null) / (rates * (1 - rates)), _LEAST_RATIO))
+        covariance = found.covariance * scale[:, :, None] * scale[:, None, :]
+    return np.einsum("ic,ic->i", effects, _solve(contrasts @ covariance @ contrasts.T, effects))
+
+
+def _solve(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.linalg.solve(matrices, vectors[..., None])[..., 0]
 
 
 def _corrected_deviance(

@@ -127,6 +127,19 @@ def differential_null():
             )
             runs.append(_results(counts, min_difference=0))
         yield _null_rates(f"{name}, {n} against {n}", runs)
+    designs = {
+        "8 pairs": {"pairs": "pair"},
+        "an interaction, 4 in each cell": {"interaction": "time"},
+    }
+    for name, design in designs.items():
+        runs = []
+        for seed in range(100, 160):
+            counts, _ = datasets.simulate_groups(
+                2000, (8, 8), (10, 30), differing=0, levels=_middling, random_state=seed
+            )
+            counts.obs = counts.obs.assign(pair=np.tile(range(8), 2), time=np.tile([0, 1], 8))
+            runs.append(_results(counts, min_difference=0, **design))
+        yield _null_rates(f"bisulfite, {name}", runs)
     if DATA:
         real, rng = inputs.real_bisulfite("rrbs-dss16"), np.random.default_rng(100)
         shuffled = (real.obs.groupby("cell")["case"].transform(rng.permutation) for _ in range(100))
