@@ -20,7 +20,7 @@ from skmeth._estimators.differential.base import (
 )
 from skmeth._estimators.differential.contrasts import ContrastLike
 from skmeth._estimators.differential.labels import AUTO, Labels, Trait
-from skmeth._estimators.differential.scan import Scan, sample_pieces
+from skmeth._estimators.differential.scan import Scan, require_windows, sample_pieces
 from skmeth._estimators.differential.terms import Covariates, Design
 from skmeth._genome.coordinates import Coordinates
 from skmeth._genome.intervals import expand_ranges
@@ -44,6 +44,7 @@ _MAX_GAP = 10**9  # longer than any chromosome that has been assembled in one pi
 # Decoys of each family. A large genome gives each so many regions that fewer do.
 _DECOYS, _FEW_DECOYS = 6, 3
 _LARGE_GENOME = 500_000
+_PANEL = 2000  # sites: chance alone gives more of them a dozen candidates for ``n_best``
 
 
 class DifferentialRegions(GroupComparison):
@@ -205,17 +206,20 @@ class DifferentialRegions(GroupComparison):
     def _learn(self, counts: Counts, genome: Genome, assay: Assay, design: Design) -> Search:
         question = self._question(design, assay)
         sample = sample_pieces(counts, genome, assay, question, self.random_state)
+        usual_sites = 3 if assay.proportion else 1
+        reach = Reach(usual_sites if self.min_sites == AUTO else int(self.min_sites), self.max_gap)
+        require_windows(sample, question, reach)
+
         covered = np.flatnonzero(question.is_covered(sample.sites.trials > 0))
         covered = covered[subsample(len(covered), LEARNING_SITES, self.random_state)]
         ends = measure_ends(sample.sites.take(covered), question.model, question.sides)
         warn_about_libraries(ends, bias_of(ends, question, len(covered)), question, len(covered))
         self.extremes_ = extremes(ends, question, counts.samples)
 
-        usual_sites = 3 if assay.proportion else 1
-        reach = Reach(usual_sites if self.min_sites == AUTO else int(self.min_sites), self.max_gap)
         n_decoys = _DECOYS if len(genome.loci) < _LARGE_GENOME else _FEW_DECOYS
         rng = np.random.default_rng(self.random_state)
-        return learn_search(sample, question, ends, design.pairs, reach, n_decoys, rng)
+        search = learn_search(sample, question, ends, design.pairs, reach, n_decoys, rng)
+        return search._replace(keeps_all=len(genome.loci) <= _PANEL)
 
     def _find(
         self, scan: Scan, counts: Counts, genome: Genome, places: Coordinates, trait: Trait

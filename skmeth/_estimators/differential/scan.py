@@ -9,13 +9,16 @@ import numpy as np
 from skmeth._assays.trials import Assay
 from skmeth._blocks.pieces import PIECE_SITES, Genome
 from skmeth._blocks.tasks import Block, join_columns
+from skmeth._kernels.differential.effects import Report
 from skmeth._kernels.differential.glm import Trials
 from skmeth._kernels.differential.question import Question
 from skmeth._kernels.numerics import subsample
+from skmeth._kernels.regions.bulk import Dependence
 from skmeth._kernels.regions.candidates import Candidates, join
 from skmeth._kernels.regions.learning import TILE_SITES, Sample
 from skmeth._kernels.regions.measures import Known, measure
-from skmeth._kernels.regions.search import Search, search_piece
+from skmeth._kernels.regions.search import Search, search_piece, shared_sites
+from skmeth._kernels.regions.windows import Reach, list_windows
 from skmeth._layout.counts import Counts
 from skmeth._layout.regions import Regions
 
@@ -33,6 +36,21 @@ def sample_pieces(
     block = counts.take(genome.columns(sites))
     tiles = assay.trials(block, np.r_[0 : len(sites) : TILE_SITES, len(sites)], question.sides)
     return Sample(_by_site(assay, block, len(sites), question), genome.loci[sites], tiles)
+
+
+def require_windows(sample: Sample, question: Question, reach: Reach) -> None:
+    """Refuse counts in which a search would have nowhere to look."""
+    compared = shared_sites(sample.sites, question.sides)
+    if not compared.any():
+        raise ValueError(
+            "No sites are left to compare: none has reads in more than one group. Check that all "
+            "files have the same genome build and coordinates, and strands merged alike."
+        )
+    if not len(list_windows(sample.loci[compared], reach, Dependence(), overlaps=1).first):
+        raise ValueError(
+            f"No run of min_sites={reach.min_sites} covered sites has gaps within max_gap="
+            f"{reach.max_gap}. Change those, or test each site with DifferentialMethylation."
+        )
 
 
 def _by_site(assay: Assay, block: Block, n_sites: int, question: Question) -> Trials:
@@ -59,6 +77,10 @@ class Scan(NamedTuple):
 
     def measure(self, counts: Counts, regions: Regions, known: Known) -> Block:
         """The fields of a report, with regions on the last axis, and the covered ``n_samples``."""
+        if not len(regions):
+            nothing = dict.fromkeys(Report._fields, np.empty(0))
+            levels = np.empty((len(self.search.question.model.scenarios), 0))
+            return {**nothing, "levels": levels, "n_samples": np.empty(0, np.int64)}
         tasks, first = [], 0
         for task in regions.tasks(counts):
             own = Known(*(each[first : first + task.width] for each in known))

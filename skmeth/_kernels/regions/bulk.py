@@ -29,20 +29,23 @@ class Dependence(NamedTuple):
         return self.duplication * repeats
 
 
-def learn_dependence(data: Trials, cells: Cells, loci: np.ndarray, bisulfite: bool) -> Dependence:
-    """(G15), from the (s, 2) counts and cells of the sites at ``loci`` that both cover."""
-    duplication = _duplication(cells, bisulfite)
+def learn_dependence(
+    data: Trials, cells: Cells, loci: np.ndarray, libraries: np.ndarray, bisulfite: bool
+) -> Dependence:
+    """(G15), from the (s, m) counts and cells of sites at ``loci`` that two ``libraries`` cover."""
+    duplication = _duplication(cells, libraries, bisulfite)
     if not bisulfite:
         return Dependence(duplication)
     pairs = pair_sites(np.abs(np.diff(loci, prepend=np.inf)), REGION_LAGS)
-    libraries = zip(data.events.T, data.trials.T.astype(np.int64), strict=True)
-    linkage = np.mean([learn_linkage(*counts, pairs) for counts in libraries], axis=0)
-    return Dependence(duplication, tuple(linkage))
+    trials = data.trials.astype(np.int64)
+    linkage = [learn_linkage(data.events[:, j], trials[:, j], pairs) for j in libraries]
+    return Dependence(duplication, tuple(np.mean(linkage, axis=0)))
 
 
-def _duplication(cells: Cells, bisulfite: bool) -> float:
+def _duplication(cells: Cells, libraries: np.ndarray, bisulfite: bool) -> float:
     """A real difference is much the same at the next site, and the noise of copied reads is not."""
-    scaled = np.diff(cells.residual)[:, 0] / np.sqrt((1 / cells.exposure).sum(1))
+    difference = np.diff(cells.residual[:, libraries])[:, 0]
+    scaled = difference / np.sqrt((1 / cells.exposure[:, libraries]).sum(1))
     expected = cells.rate * (1 - cells.rate * bisulfite)
     runs = np.arange(0, len(scaled) - _RUN, _RUN)
     if not len(runs):

@@ -42,7 +42,7 @@ def learn_search(
 ) -> Search:
     """(G2), (G8) and (G13), with ``n_decoys`` of each family. ``pair`` (m,) numbers the pairs."""
     model = question.model
-    shared = shared_sites(sample.sites)
+    shared = shared_sites(sample.sites, question.sides)
     data, loci = sample.sites.take(shared), sample.loci[shared]
     cells = to_cells(data, model)
     spread = learn_spread(sample.tiles, model, question.sides) if question.grouped else model.spread
@@ -53,10 +53,13 @@ def learn_search(
     covariates = within_pairs(columns.adjusted, pair)
     trait = np.ascontiguousarray(columns.tested.T[None])
     layout = Layout(pair, covariates, trait, question.sides, question.least_covered, spread)
-    tiles = sample.tiles.take(shared_sites(sample.tiles))
+    tiles = sample.tiles.take(shared_sites(sample.tiles, question.sides))
     effects = expected_effects(question, to_cells(tiles, model).rate)
-    unreplicated = len(pair) == 2
-    reads = learn_dependence(data, cells, loci, model.proportion) if unreplicated else Dependence()
+    libraries = np.flatnonzero(~np.isnan(question.scale.log_sd))
+    unreplicated = len(libraries) == 2
+    reads = Dependence()
+    if unreplicated:
+        reads = learn_dependence(data, cells, loci, libraries, model.proportion)
     windows = _some_windows(loci, reach, reads)
     fits = fit_windows(running_sums(tilts.level(cells)), windows, layout, FIRST_GUESS, 0.0)
     scale = windows.scale[fits.window]

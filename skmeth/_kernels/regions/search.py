@@ -41,24 +41,26 @@ class Search(NamedTuple):
     tilts: Tilts
     effects: Effects
     scatter: Scatter
+    keeps_all: bool = False  # of the trait's regions, however weak
 
 
-def shared_sites(data: Trials) -> np.ndarray:
-    """A mask (s,) of the sites in (G1): one sample alone cannot depart from its site."""
-    return np.count_nonzero(data.trials, axis=1) > 1
+def shared_sites(data: Trials, sides: np.ndarray) -> np.ndarray:
+    """A mask (s,) of the sites in (G1): one side alone cannot depart from its site."""
+    return np.count_nonzero(data.trials @ np.eye(sides.max() + 1)[sides], axis=1) > 1
 
 
 def search_piece(data: Trials, loci: np.ndarray, search: Search) -> Candidates:
     """The regions (G11) of every labelling, from (s, m) counts at ``loci`` (s,)."""
-    shared = shared_sites(data)
+    shared = shared_sites(data, search.question.sides)
     sites, loci = np.flatnonzero(shared), loci[shared]
     cells = search.tilts.level(to_cells(data.take(shared), search.question.model))
     windows = list_windows(loci, search.reach, search.reads, OVERLAPS)
     working = search.scatter.working
-    fits = fit_windows(running_sums(cells), windows, search.layout, working, _LEAST_SQUARES)
+    least = 0.0 if search.keeps_all else _LEAST_SQUARES
+    fits = fit_windows(running_sums(cells), windows, search.layout, working, least)
     score = _score(fits, windows.scale[fits.window], search)
 
-    best_first = np.flatnonzero(score >= LEAST_SCORE)
+    best_first = np.flatnonzero((score >= LEAST_SCORE) | search.keeps_all & (fits.labelling == 0))
     best_first = best_first[np.argsort(-score[best_first], kind="stable")]
     fits, score = fits.take(best_first), score[best_first]
     windows = windows.take(fits.window)

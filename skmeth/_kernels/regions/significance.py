@@ -25,6 +25,7 @@ def qvalues(
         for family in families
     ]
     false = np.max(estimates, axis=0) if estimates else _NULL_RATE * n_sites * np.exp(-true.score)
+    false[true.score < LEAST_SCORE] = np.inf  # the decoys' were not counted
     order = np.argsort(true.score)
     ranked = true.score[order]
     called = len(ranked) - np.searchsorted(ranked, ranked)
