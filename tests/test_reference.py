@@ -21,7 +21,7 @@ LAYERS = [
     {"_genome", "_kernels"},
     {"_parameters", "_warnings", "_extras", "_lazy"},
 ]
-NO_MODEL = {"numerics.py", "ratio"}
+NO_MODEL = {"numerics.py", "loops.py", "ratio"}
 
 
 def public(module):

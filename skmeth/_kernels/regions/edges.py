@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmeth._kernels.loops import step
 from skmeth._kernels.numerics import compiled
 
 _DROP = 1.5  # in log-likelihood: an edge gives up once the sites beyond are this much against it
@@ -58,7 +59,7 @@ def grow(seeds: Seeds, sites: Profile) -> np.ndarray:
     return owner
 
 
-@compiled
+@step
 def _is_open(seeds: Seeds, r: int, owner: int) -> bool:
     """Whether seed r may take a site of this owner."""
     if owner == FREE or not seeds.cuts[r]:
@@ -70,7 +71,7 @@ def _is_open(seeds: Seeds, r: int, owner: int) -> bool:
     return agreement < 0 and own_size < seeds.last[owner] - seeds.first[owner]
 
 
-@compiled
+@step
 def _estimate(
     seeds: Seeds,
     r: int,
@@ -94,7 +95,7 @@ def _estimate(
     return along / np.sqrt(length)
 
 
-@compiled
+@step
 def _gain(sites: Profile, effect: np.ndarray, i: int) -> float:
     """The log of how much likelier site i is with the effect than without."""
     gain = 0.0
@@ -103,7 +104,7 @@ def _gain(sites: Profile, effect: np.ndarray, i: int) -> float:
     return gain
 
 
-@compiled
+@step
 def _best_run(
     seeds: Seeds,
     r: int,
@@ -127,7 +128,7 @@ def _best_run(
     return best_first, best_last
 
 
-@compiled
+@step
 def _extend(
     seeds: Seeds,
     r: int,

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from skmeth._kernels.differential.allowance import (
     Bias,
@@ -85,25 +86,26 @@ def weigh(
 def uncertainty(fits: Fits, scale: np.ndarray, scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:
     """For (G16): the scatter (rows,), and 1 over its degrees of freedom."""
     log_posterior, error = _given_residuals(fits, scale, scatter)
-    posterior = np.exp(log_posterior - _log_sum(log_posterior)[:, None])
-    precision = np.einsum("ig,ig->i", posterior, 1 / error)
-    per_df = (np.einsum("ig,ig->i", posterior, 1 / error**2) / precision**2 - 1) / 2
+    posterior = special.softmax(log_posterior.astype(float), axis=0)
+    precision = (posterior / error).sum(0)
+    per_df = ((posterior / error / error).sum(0) / precision**2 - 1) / 2
     # The scatter at which the effect has its mean precision.
-    typical = (posterior / error) @ scatter.grid / precision
+    typical = scatter.grid @ (posterior / error) / precision
     return typical, per_df
 
 
 def _given_residuals(
     fits: Fits, scale: np.ndarray, scatter: Scatter
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The log posterior of the scatter, but for a constant, and the effect's variance (rows, g)."""
-    multiple = (scatter.grid / scatter.working[:, None])[scale]
-    likelihood = log_density(fits.freedom, fits.rest, inflation(fits.share_of_rest, multiple))
-    error = inflation(fits.share_of_effect, multiple) / fits.information.mean(1, keepdims=True)
-    return likelihood + scatter.log_weights(fits, scale), error
+    """The log posterior of the scatter, but for a constant, and the effect's variance (g, rows)."""
+    working = scatter.working[scale]
+    variance = inflation(fits.share_of_rest, scatter.grid, working)
+    error = inflation(fits.share_of_effect, scatter.grid, working)
+    error /= fits.information.mean(1).astype(error.dtype)
+    return log_density(fits.freedom, fits.rest, variance) + scatter.log_weights(fits, scale), error
 
 
 def _log_sum(logs: np.ndarray) -> np.ndarray:
     """As scipy's logsumexp, whose checks take five times as long as the sum."""
-    top = np.take_along_axis(logs, logs.argmax(1)[:, None], 1)
-    return np.log(np.einsum("ig->i", np.exp(logs - top))) + top[:, 0]
+    top = logs.max(0)
+    return np.log(np.exp(logs - top).sum(0)) + top

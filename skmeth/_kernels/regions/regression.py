@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.loops import loop, step
 from skmeth._kernels.regions.cells import Sums
 from skmeth._kernels.regions.windows import Windows
 
 _DEPENDENT = 1e-9  # the share of a column that is left, by rounding, once others explain it
+_BATCH = 64  # windows are fitted side by side, as samples are too few to fill a vector unit
 
 
 class Layout(NamedTuple):
@@ -44,6 +45,37 @@ class Fits(NamedTuple):
         return Fits(*(each[rows] for each in self))
 
 
+class _Batch(NamedTuple):
+    """Room for b windows. They are the last axis of each array."""
+
+    weight: np.ndarray  # (m, b)
+    share: np.ndarray  # (m, b): of each value's variance that is scatter
+    pair_weight: np.ndarray  # (pairs, b)
+    # The covariates, the values and one labelling, each less what the rows before it explain.
+    basis: np.ndarray  # (c + 1 + k, m, b)
+    norm: np.ndarray  # (c + 1 + k, b): their sums of squares
+    score: np.ndarray  # (k, b): the labelling's products with the values
+    freedom: np.ndarray  # (b,); -1 if too few samples are covered
+    mean_share: np.ndarray
+    rate: np.ndarray
+    noise: np.ndarray
+    explained: np.ndarray  # by the labelling; NaN where the covered samples cannot tell
+    # Scratch
+    covered: np.ndarray  # (sides, b)
+    means: np.ndarray  # (pairs, b)
+    before: np.ndarray
+    slope: np.ndarray
+
+    @classmethod
+    def empty(cls, layout: Layout) -> "_Batch":
+        _, k, m = layout.tested.shape
+        rows = len(layout.covariates) + 1 + k
+        pairs, sides = layout.pair.max() + 1, len(layout.least_covered)
+        lengths = {"weight": [m], "share": [m], "basis": [rows, m], "norm": [rows], "score": [k]}
+        lengths |= {"pair_weight": [pairs], "means": [pairs], "covered": [sides]}
+        return cls(*(np.zeros((*lengths.get(name, ()), _BATCH)) for name in cls._fields))
+
+
 def fit_windows(
     sums: Sums, windows: Windows, layout: Layout, scatter: np.ndarray, least: float
 ) -> Fits:
@@ -52,115 +84,188 @@ def fit_windows(
     k = layout.tested.shape[1]
     # Pages that are never written to take no memory, and most rows are not.
     room = Fits(*np.empty((2, n), np.int64), *np.empty((2, n, k)), *np.empty((6, n)))
-    return room.take(slice(_fill(sums, windows, layout, scatter, least, room)))
+    n_rows = _fill_fits(sums, windows, layout, scatter, _Batch.empty(layout), least, room)
+    return room.take(slice(n_rows))
 
 
-@compiled
-def _fill(
-    sums: Sums, windows: Windows, layout: Layout, scatter: np.ndarray, least: float, out: Fits
+def fit_sites(sums: Sums, layout: Layout, scatter: np.ndarray) -> np.ndarray:
+    """(G5) at each site alone: the scores and the information (2, d, s, k), or 0 without any."""
+    each = np.arange(len(sums.by_site) - 1)
+    alone = Windows(each, each + 1, np.zeros_like(each), np.ones(len(each)))
+    layout = layout._replace(least_covered=np.zeros_like(layout.least_covered))
+    out = np.empty((2, len(layout.tested), len(each), layout.tested.shape[1]))
+    _fill_sites(sums, alone, layout, scatter, _Batch.empty(layout), out)
+    return out
+
+
+@loop
+def _fill_fits(
+    sums: Sums,
+    windows: Windows,
+    layout: Layout,
+    scatter: np.ndarray,
+    batch: _Batch,
+    least: float,
+    out: Fits,
 ) -> int:
     n_labellings, k, m = layout.tested.shape
-    c = len(layout.covariates)
-    weight, share = np.empty(m), np.empty(m)
-    # Rows: the covariates, the values, and one labelling, each less what the rows before explain.
-    basis, norm = np.empty((c + 1 + k, m)), np.empty(c + 1 + k)
-    pairs = np.empty((2, layout.pair.max() + 1))
-    covered = np.empty(len(layout.least_covered), np.int64)
+    values = len(layout.covariates)
     row = 0
-    for w in range(len(windows.first)):
-        first, last = windows.first[w], windows.last[w]
-        site_weight = sums.by_site[last, 0] - sums.by_site[first, 0]
-        noise = (sums.by_site[last, 2] - sums.by_site[first, 2]) / site_weight
-        covered[:] = 0
-        pairs[0] = 0.0
-        mean_share = 0.0
-        for j in range(m):
-            total = sums.by_sample[last, 0, j] - sums.by_sample[first, 0, j]
-            weight[j] = share[j] = basis[c, j] = 0.0
-            if total > 0:
-                basis[c, j] = (sums.by_sample[last, 1, j] - sums.by_sample[first, 1, j]) / total
-                sampling = (sums.by_sample[last, 2, j] - sums.by_sample[first, 2, j]) / total**2
-                own = scatter[windows.scale[w]] * layout.spread[j] * noise
-                weight[j] = 1 / (sampling * windows.repeats[w] + own)
-                share[j] = own * weight[j]
-                mean_share += share[j]
-                covered[layout.side[j]] += 1
-                pairs[0, layout.pair[j]] += weight[j]
-        n_covered = 0
-        enough = True
-        for side in range(len(covered)):
-            n_covered += covered[side]
-            enough &= covered[side] >= layout.least_covered[side]
-        if not enough:
-            continue
-
-        freedom = n_covered - k
-        for pair in range(pairs.shape[1]):
-            freedom -= pairs[0, pair] > 0
-        for a in range(c + 1):
-            for j in range(m if a < c else 0):
-                basis[a, j] = layout.covariates[a, j]
-            norm[a] = _project(basis, norm, a, -1, weight, layout.pair, pairs)
-            freedom -= a < c and norm[a] > 0
-        if norm[c] < least:
-            continue
-
+    for start in range(0, len(windows.first), _BATCH):
+        n = _load(sums, windows, start, layout, scatter, batch)
         for labelling in range(n_labellings):
-            explained = of_effect = 0.0
-            for b in range(k):
-                a = c + 1 + b
-                for j in range(m):
-                    basis[a, j] = layout.tested[labelling, b, j]
-                norm[a] = _project(basis, norm, a, c, weight, layout.pair, pairs)
-                score = scattered = 0.0
-                for j in range(m):
-                    score += weight[j] * basis[a, j] * basis[c, j]
-                    scattered += weight[j] * basis[a, j] ** 2 * share[j]
-                out.effect[row, b] = score / norm[a]
-                out.information[row, b] = norm[a]
-                explained += score**2 / norm[a] if norm[a] > 0 else np.nan
-                of_effect += scattered / norm[a]
-            if explained >= least:
-                out.window[row] = w
+            _test(layout, labelling, batch)
+            for i in range(n):
+                if not (batch.explained[i] >= least and batch.freedom[i] >= 0):
+                    continue
+                of_effect = 0.0
+                for b in range(k):
+                    a = values + 1 + b
+                    out.effect[row, b] = batch.score[b, i] / batch.norm[a, i]
+                    out.information[row, b] = batch.norm[a, i]
+                    for j in range(m):
+                        leverage = batch.weight[j, i] * batch.basis[a, j, i] ** 2 / batch.norm[a, i]
+                        of_effect += leverage * batch.share[j, i]
+                out.window[row] = start + i
                 out.labelling[row] = labelling
-                out.rest[row] = max(norm[c] - explained, 0.0)
-                out.freedom[row] = freedom
-                out.share_of_rest[row] = mean_share / n_covered
+                out.rest[row] = max(batch.norm[values, i] - batch.explained[i], 0.0)
+                out.freedom[row] = batch.freedom[i]
+                out.share_of_rest[row] = batch.mean_share[i]
                 out.share_of_effect[row] = of_effect / k
-                out.rate[row] = (sums.by_site[last, 1] - sums.by_site[first, 1]) / site_weight
-                out.noise[row] = noise
+                out.rate[row] = batch.rate[i]
+                out.noise[row] = batch.noise[i]
                 row += 1
     return row
 
 
-@compiled
-def _project(
-    basis: np.ndarray,
-    norm: np.ndarray,
-    a: int,
-    skipped: int,
-    weight: np.ndarray,
-    pair: np.ndarray,
-    pairs: np.ndarray,
-) -> float:
-    """Take from row ``a`` its pairs' means and the rows before it. Returns its sum of squares."""
-    m = len(weight)
-    before = 0.0
-    pairs[1] = 0.0
-    for j in range(m):
-        pairs[1, pair[j]] += weight[j] * basis[a, j]
-        before += weight[j] * basis[a, j] ** 2
-    for j in range(m):
-        if weight[j] > 0:
-            basis[a, j] -= pairs[1, pair[j]] / pairs[0, pair[j]]
-    for b in range(a):
-        if b != skipped and norm[b] > 0:
-            slope = 0.0
-            for j in range(m):
-                slope += weight[j] * basis[a, j] * basis[b, j] / norm[b]
-            for j in range(m):
-                basis[a, j] -= slope * basis[b, j]
-    after = 0.0
-    for j in range(m):
-        after += weight[j] * basis[a, j] ** 2
-    return after if after > _DEPENDENT * before else 0.0
+@loop
+def _fill_sites(
+    sums: Sums, alone: Windows, layout: Layout, scatter: np.ndarray, batch: _Batch, out: np.ndarray
+) -> None:
+    n_labellings, k, _ = layout.tested.shape
+    first_tested = len(layout.covariates) + 1
+    for start in range(0, len(alone.first), _BATCH):
+        n = _load(sums, alone, start, layout, scatter, batch)
+        for labelling in range(n_labellings):
+            _test(layout, labelling, batch)
+            for b in range(k):
+                for i in range(n):
+                    known = batch.explained[i] >= 0
+                    out[0, labelling, start + i, b] = batch.score[b, i] * known
+                    out[1, labelling, start + i, b] = batch.norm[first_tested + b, i] * known
+
+
+@step
+def _load(
+    sums: Sums, windows: Windows, start: int, layout: Layout, scatter: np.ndarray, batch: _Batch
+) -> int:
+    """(G3) and (G4) of the windows from ``start``, less the covariates. Returns how many."""
+    _, k, m = layout.tested.shape
+    values = len(layout.covariates)
+    by_sample, by_site = sums
+    n = min(_BATCH, len(windows.first) - start)
+    batch.covered.fill(0.0)
+    batch.pair_weight.fill(0.0)
+    for i in range(n):
+        first, last = windows.first[start + i], windows.last[start + i]
+        site_weight = by_site[last, 0] - by_site[first, 0]
+        batch.rate[i] = (by_site[last, 1] - by_site[first, 1]) / site_weight
+        batch.noise[i] = (by_site[last, 2] - by_site[first, 2]) / site_weight
+        scattered = scatter[windows.scale[start + i]] * batch.noise[i]
+        n_covered = shares = 0.0
+        for j in range(m):
+            total = by_sample[last, 0, j] - by_sample[first, 0, j]
+            value = weight = share = 0.0
+            if total > 0:
+                each = 1 / total
+                value = (by_sample[last, 1, j] - by_sample[first, 1, j]) * each
+                sampling = (by_sample[last, 2, j] - by_sample[first, 2, j]) * each * each
+                own = scattered * layout.spread[j]
+                weight = 1 / (sampling * windows.repeats[start + i] + own)
+                share = own * weight
+                batch.covered[layout.side[j], i] += 1
+                n_covered += 1
+            batch.basis[values, j, i] = value
+            batch.weight[j, i] = weight
+            batch.share[j, i] = share
+            batch.pair_weight[layout.pair[j], i] += weight
+            shares += share
+        batch.mean_share[i] = shares / n_covered
+        batch.freedom[i] = n_covered - k
+        for side, least in enumerate(layout.least_covered):
+            if batch.covered[side, i] < least:
+                batch.freedom[i] = -1
+
+    for pair in range(len(batch.pair_weight)):
+        for i in range(_BATCH):
+            batch.freedom[i] -= batch.pair_weight[pair, i] > 0
+    for a in range(values):
+        _spread(layout.covariates[a], batch.basis[a])
+        _project(batch, a, layout)
+        for i in range(_BATCH):
+            batch.freedom[i] -= batch.norm[a, i] > 0
+    _project(batch, values, layout)
+    return n
+
+
+@step
+def _test(layout: Layout, labelling: int, batch: _Batch) -> None:
+    """(G5): a labelling's scores, and the squares that it explains."""
+    values = len(layout.covariates)
+    batch.explained.fill(0.0)
+    for b in range(layout.tested.shape[1]):
+        a = values + 1 + b
+        _spread(layout.tested[labelling, b], batch.basis[a])
+        _project(batch, a, layout)
+        _products(batch.weight, batch.basis[a], batch.basis[values], batch.score[b])
+        for i in range(_BATCH):
+            norm = batch.norm[a, i]
+            batch.explained[i] += batch.score[b, i] ** 2 / norm if norm > 0 else np.nan
+
+
+@step
+def _project(batch: _Batch, a: int, layout: Layout) -> None:
+    """Take from row ``a`` its pairs' means and the rows before it, but for the values."""
+    weight, row, norm = batch.weight, batch.basis[a], batch.norm[a]
+    means, before, slope = batch.means, batch.before, batch.slope
+    _products(weight, row, row, before)
+    means.fill(0.0)
+    for j, pair in enumerate(layout.pair):
+        for i in range(_BATCH):
+            means[pair, i] += weight[j, i] * row[j, i]
+    for pair in range(len(means)):
+        _divide(means[pair], batch.pair_weight[pair])
+    for j, pair in enumerate(layout.pair):
+        for i in range(_BATCH):
+            row[j, i] -= means[pair, i]
+    for earlier in range(a):
+        if earlier != len(layout.covariates):
+            _products(weight, row, batch.basis[earlier], slope)
+            _divide(slope, batch.norm[earlier])
+            for j in range(len(row)):
+                for i in range(_BATCH):
+                    row[j, i] -= slope[i] * batch.basis[earlier, j, i]
+    _products(weight, row, row, norm)
+    for i in range(_BATCH):
+        norm[i] *= norm[i] > _DEPENDENT * before[i]
+
+
+@step
+def _spread(column: np.ndarray, row: np.ndarray) -> None:
+    for j in range(len(column)):
+        for i in range(_BATCH):
+            row[j, i] = column[j]
+
+
+@step
+def _products(weight: np.ndarray, one: np.ndarray, other: np.ndarray, out: np.ndarray) -> None:
+    out.fill(0.0)
+    for j in range(len(weight)):
+        for i in range(_BATCH):
+            out[i] += weight[j, i] * one[j, i] * other[j, i]
+
+
+@step
+def _divide(sums: np.ndarray, totals: np.ndarray) -> None:
+    for i in range(_BATCH):
+        sums[i] = sums[i] / totals[i] if totals[i] > 0 else 0.0

@@ -38,21 +38,30 @@ class Scatter(NamedTuple):
     """Scatter is a variance between samples, as a multiple of the window's noise."""
 
     grid: np.ndarray  # (g,)
-    log_prior: np.ndarray  # sizes x strata x g
+    log_prior: np.ndarray  # g x kinds of window
     working: np.ndarray  # by size: the value that windows are fitted at
 
     def log_weights(self, fits: Fits, scale: np.ndarray) -> np.ndarray:
-        return self.log_prior[scale, np.searchsorted(_RATE_EDGES, fits.rate)]
+        return self.log_prior.take(_kind(scale, fits.rate), axis=1)
 
 
-def inflation(share: np.ndarray, multiple: np.ndarray) -> np.ndarray:
-    """(G6): how a variance grows (rows, g), if its ``share`` of scatter grows by a ``multiple``."""
-    return 1 + share[:, None] * (multiple - 1)
+def _kind(scale: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    return scale * _N_STRATA + np.searchsorted(_RATE_EDGES, rate)
+
+
+def inflation(share: np.ndarray, grid: np.ndarray, working: np.ndarray) -> np.ndarray:
+    """(G6): how variances (g, rows) grow, of which a ``share`` is the ``working`` scatter."""
+    return _single(1 - share) + np.outer(_single(grid), _single(share / working))
 
 
 def log_density(freedom: np.ndarray | int, squares: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """Of normal values with a sum of ``squares`` (rows,), at each ``variance`` (rows, g): (G7)."""
-    return -0.5 * (np.reshape(freedom, (-1, 1)) * np.log(variance) + squares[:, None] / variance)
+    """Of normal values with a sum of ``squares`` (rows,), at each ``variance`` (g, rows): (G7)."""
+    return _single(-0.5 * freedom) * np.log(variance) - _single(squares / 2) / variance
+
+
+def _single(values: np.ndarray | float) -> np.ndarray:
+    """Scores need few digits, and logs and exponentials are then three times as fast."""
+    return np.asarray(values, np.float32)
 
 
 def learn_scatter(fits: Fits, scale: np.ndarray) -> Scatter:
@@ -64,19 +73,19 @@ def learn_scatter(fits: Fits, scale: np.ndarray) -> Scatter:
     bumps = [_bumps(log_grid, _CENTRES, width) for width in _WIDTHS]
     priors = np.vstack([(1 - s) * bump + s * outliers for bump in bumps for s in _OUTLIERS])
 
-    variance = inflation(fits.share_of_rest, np.exp(log_grid) / FIRST_GUESS[scale, None])
-    likelihood = special.softmax(log_density(fits.freedom, fits.rest, variance), axis=1)
-    return _average(log_grid, priors, likelihood @ priors.T, scale, fits.rate)
+    variance = inflation(fits.share_of_rest, np.exp(log_grid), FIRST_GUESS[scale])
+    likelihood = special.softmax(log_density(fits.freedom, fits.rest, variance), axis=0)
+    return _average(log_grid, priors, likelihood.T @ _single(priors.T), scale, fits.rate)
 
 
 def learn_bulk(fits: Fits, scale: np.ndarray, typical: float) -> Scatter:
     """(G15): as (G8) for two libraries, of whose windows some differ by about ``typical``."""
     log_grid = np.linspace(*_LOG_RANGE, _LEAST_NODES)
     bumps = _bumps(log_grid, _BULK_CENTRES, _BULK_WIDTH)
-    error = inflation(fits.share_of_effect, np.exp(log_grid) / FIRST_GUESS[scale, None])
-    error /= fits.information
+    error = inflation(fits.share_of_effect, np.exp(log_grid), FIRST_GUESS[scale])
+    error /= fits.information[:, 0]
     both = [log_density(1, fits.effect[:, 0] ** 2, error + sd**2) for sd in (0, typical)]
-    alike, differing = special.softmax(both, axis=(0, 2)) @ bumps.T
+    alike, differing = special.softmax(both, axis=(0, 1)).transpose(0, 2, 1) @ bumps.T
     likelihood = np.hstack([(1 - share) * alike + share * differing for share in _DIFFERING])
     priors = np.tile(bumps, (len(_DIFFERING), 1))
     return _average(log_grid, priors, likelihood, scale, fits.rate)
@@ -95,8 +104,8 @@ def _average(
 ) -> Scatter:
     """Average ``priors`` (c, g) by how well each explains the windows (rows, c) of a kind."""
     n = len(scale)
-    kind = scale * _N_STRATA + np.searchsorted(_RATE_EDGES, rate)
-    member = sparse.csc_array((np.ones(n), kind, np.arange(n + 1)), (len(SIZES) * _N_STRATA, n))
+    entries = np.ones(n, likelihood.dtype), _kind(scale, rate), np.arange(n + 1)
+    member = sparse.csc_array(entries, (len(SIZES) * _N_STRATA, n))
     support = (member @ np.log(likelihood)).reshape(len(SIZES), _N_STRATA, -1)
     sizes = np.arange(len(SIZES))
     borrowed = _NEXT_SIZE ** np.abs(sizes - sizes[:, None])
@@ -107,4 +116,5 @@ def _average(
     grid = np.exp(log_grid)
     n_windows = borrowed @ member.sum(1).reshape(len(SIZES), _N_STRATA) + _SPECK
     working = np.average(prior @ np.minimum(grid, _WIDE), axis=1, weights=n_windows)
-    return Scatter(grid, np.log(prior), working)
+    log_prior = np.log(prior).reshape(-1, len(grid)).T
+    return Scatter(grid, np.ascontiguousarray(log_prior, np.float32), working)

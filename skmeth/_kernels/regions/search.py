@@ -18,7 +18,7 @@ from skmeth._kernels.regions.evidence import (
     uncertainty,
     weigh,
 )
-from skmeth._kernels.regions.regression import Fits, Layout, fit_windows
+from skmeth._kernels.regions.regression import Fits, Layout, fit_sites, fit_windows
 from skmeth._kernels.regions.scatter import Scatter
 from skmeth._kernels.regions.significance import LEAST_SCORE
 from skmeth._kernels.regions.tilts import Tilts
@@ -106,13 +106,6 @@ def _score(fits: Fits, scale: np.ndarray, search: Search) -> np.ndarray:
 
 def _profiles(cells: Cells, loci: np.ndarray, search: Search) -> list[Profile]:
     """Each labelling's test of each site. All have one noise, so that no site counts double."""
-    n_labellings, k, _ = search.layout.tested.shape
-    each = np.arange(len(loci))
     sums = running_sums(cells._replace(noise=np.ones(len(loci))))
-    layout = search.layout._replace(least_covered=np.zeros_like(search.layout.least_covered))
-    alone = Windows(each, each + 1, np.zeros_like(each), np.ones(len(each)))
-    fits = fit_windows(sums, alone, layout, search.scatter.working, 0.0)
-    score, information = np.zeros((2, n_labellings, len(loci), k))
-    score[fits.labelling, fits.window] = fits.effect * fits.information
-    information[fits.labelling, fits.window] = fits.information
+    score, information = fit_sites(sums, search.layout, search.scatter.working)
     return [Profile(*arrays, loci) for arrays in zip(score, information, strict=True)]

@@ -9,8 +9,8 @@ import pandas as pd
 from skmeth._genome.contigs import plain_contig
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
 from skmeth._genome.intervals import Intervals
+from skmeth._kernels.loops import loop
 from skmeth.io._alignments.headers import Header
-from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.verdicts import KEPT
 
 _GAP = 8  # bases around each contig, so that no context or cut site reaches into the next

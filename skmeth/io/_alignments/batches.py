@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmeth._kernels.loops import loop
 from skmeth.io._alignments.fragments import Filters, Joined, Joiner
 from skmeth.io._alignments.headers import Header
-from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.opening import blaming
 from skmeth.io._alignments.records import FAULTS, READ, count_records, parse_records
 

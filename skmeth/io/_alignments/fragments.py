@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmeth._kernels.loops import loop, step
 from skmeth.io._alignments import records, verdicts
-from skmeth.io._alignments.loops import loop, step
 from skmeth.io._alignments.records import ABSENT, NAME_AT, byte, uint64
 
 # Mates that start farther apart are fragments of their own, unless they overlap. Short-read

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmeth._kernels.loops import loop, step
 from skmeth.io._alignments.batches import Batch
-from skmeth.io._alignments.loops import loop, step
 from skmeth.io._alignments.records import (
     ABSENT,
     ON_READ,

@@ -7,7 +7,7 @@ that states it, and other modules read only the stretches that a row of ``READ``
 import numpy as np
 
 from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
-from skmeth.io._alignments.loops import loop, step
+from skmeth._kernels.loops import loop, step
 
 ABSENT = -1
 

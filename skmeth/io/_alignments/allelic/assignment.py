@@ -8,10 +8,10 @@ import numpy as np
 from skmeth._genome.cytosines import PLUS
 from skmeth._genome.intervals import expand_ranges
 from skmeth._kernels.allelic.reads import Calls
+from skmeth._kernels.loops import loop
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.allelic.loci import Alleles, Loci
 from skmeth.io._alignments.hits import fragment_bases
-from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.methylation.genome import Targets
 from skmeth.io._alignments.methylation.survey import Caller
 from skmeth.io._alignments.records import SAME, A, C, G, T

@@ -6,11 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
+from skmeth._kernels.loops import loop
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.hits import find_hits, reconcile
-from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.methylation.comparison import compare, mend_strands
 from skmeth.io._alignments.methylation.genome import Targets
 from skmeth.io._alignments.methylation.snps import breaks_cpg

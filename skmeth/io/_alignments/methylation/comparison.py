@@ -3,9 +3,9 @@
 import numpy as np
 
 from skmeth._genome.cytosines import MINUS, PLUS
+from skmeth._kernels.loops import loop, step
 from skmeth._kernels.reads import shows_conversion
 from skmeth.io._alignments.batches import Batch
-from skmeth.io._alignments.loops import loop, step
 from skmeth.io._alignments.records import (
     BASE_CODES,
     ON_READ,

@@ -12,12 +12,12 @@ from anndata import AnnData
 from skmeth._blocks.progress import with_progress
 from skmeth._genome.cytosines import BOTH, CG, MINUS, Cytosines
 from skmeth._genome.reference import check_holds
+from skmeth._kernels.loops import loop
 from skmeth._layout import keys
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.axis import Axis, Extent, Spans
 from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.headers import Header, check_one_build, read_headers
-from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.methylation import snps
 from skmeth.io._alignments.methylation.genome import Genome, Targets
 from skmeth.io._alignments.methylation.inputs import (

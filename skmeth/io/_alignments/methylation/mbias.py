@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from skmeth._kernels.loops import loop
 from skmeth._kernels.reads import ReadCalls
 from skmeth._layout import keys
 from skmeth.io._alignments.batches import Batch
-from skmeth.io._alignments.loops import loop
 from skmeth.io._alignments.methylation.bisulfite import BisulfiteCaller
 from skmeth.io._alignments.methylation.genome import Targets
 from skmeth.io._alignments.records import SECOND, from_ends

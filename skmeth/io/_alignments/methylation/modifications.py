@@ -13,12 +13,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from skmeth._genome.cytosines import CG, CHG, CHH, MINUS, PLUS
+from skmeth._kernels.loops import loop, step
 from skmeth.io._alignments import records, verdicts
 from skmeth.io._alignments.axis import Spans
 from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.hits import find_hits, reconcile
-from skmeth.io._alignments.loops import loop, step
 from skmeth.io._alignments.methylation.genome import Genome, Targets
 from skmeth.io._alignments.methylation.rules import CHEBI, letter_code, modified_base
 from skmeth.io._alignments.methylation.snps import breaks_cpg

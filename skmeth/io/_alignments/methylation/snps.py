@@ -6,11 +6,11 @@ import pandas as pd
 from skmeth._genome.coordinates import find_loci
 from skmeth._genome.cytosines import CG, PLUS, UNSTATED, from_reference
 from skmeth._genome.reference import letters
+from skmeth._kernels.loops import step
 from skmeth._kernels.reads import is_variant
 from skmeth._layout import keys
 from skmeth._layout.sites import site_places
 from skmeth.io._alignments.axis import OFF_AXIS
-from skmeth.io._alignments.loops import step
 from skmeth.io._alignments.methylation.genome import Genome, Targets
 from skmeth.io._alignments.records import SAME, C, G, base_at
 from skmeth.io._alignments.verdicts import INTACT, MUTATED

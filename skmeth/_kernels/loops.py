@@ -1,7 +1,7 @@
-"""Compile loops over bytes.
+"""Compile loops that pass many arrays between small functions.
 
 They allocate nothing: their callers pass in the arrays to fill. So numba need not count references
-to arrays, which in a loop over reads takes as long as the work.
+to arrays, which in a loop over reads or windows takes as long as the work, or longer.
 """
 
 from collections.abc import Callable
