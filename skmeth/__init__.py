@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from skmeth._estimators.annotate import annotate
     from skmeth._estimators.asm.screener import ASMScreener
     from skmeth._estimators.bisulfite.levels import RRBSQuantifier
+    from skmeth._estimators.components.estimator import MethylationPCA
     from skmeth._estimators.differential.regions import DifferentialRegions
     from skmeth._estimators.differential.sites import DifferentialMethylation
     from skmeth._estimators.mixture.estimators import NBMixture, PoissonMixture
@@ -27,6 +28,7 @@ __all__ = [
     "BinaryQuantifier",
     "DifferentialMethylation",
     "DifferentialRegions",
+    "MethylationPCA",
     "NBMixture",
     "PoissonMixture",
     "RRBSQuantifier",
@@ -49,6 +51,7 @@ _HOMES = {
     "BinaryQuantifier": "_estimators.tags.binary",
     "DifferentialMethylation": "_estimators.differential.sites",
     "DifferentialRegions": "_estimators.differential.regions",
+    "MethylationPCA": "_estimators.components.estimator",
     "NBMixture": "_estimators.mixture.estimators",
     "PoissonMixture": "_estimators.mixture.estimators",
     "RRBSQuantifier": "_estimators.bisulfite.levels",

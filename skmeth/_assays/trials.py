@@ -19,14 +19,12 @@ from skmeth._kernels.differential.glm import Trials
 from skmeth._kernels.differential.pooling import pool_sites
 from skmeth._kernels.differential.question import Scale
 from skmeth._kernels.distributions import ratio
+from skmeth._kernels.tags.detection import CLEAR_OF_LIMIT
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
 from skmeth._layout.finding import find_counts
 from skmeth._layout.regions import Regions, sum_regions
 from skmeth._warnings import warn_about_samples
-
-# A Poisson count that is expected to be twice a limit of 10 falls short of it once in 200.
-_CLEAR_OF_LIMIT = 2
 
 
 class AssaySettings(NamedTuple):
@@ -92,7 +90,7 @@ class Tags(Assay):
         used = used & (mspi > 0)
         factors = self.factors[:, None]
         odds = factors * ratio((hpaii * used).sum(0), (factors * mspi * used).sum(0))
-        return hpaii, used & (self._expected(hpaii, mspi, odds) >= _CLEAR_OF_LIMIT * self.limit)
+        return hpaii, used & (self._expected(hpaii, mspi, odds) >= CLEAR_OF_LIMIT * self.limit)
 
     @abstractmethod
     def _expected(self, hpaii: np.ndarray, mspi: np.ndarray, odds: np.ndarray) -> np.ndarray:
@@ -144,16 +142,32 @@ def _binomial(
 
 
 def find_assay_counts(
-    X: AnnData, layer: str | None, *, mc_layer: str, control: str, n_jobs: int | None
+    X: AnnData,
+    layer: str | None,
+    *,
+    mc_layer: str,
+    control: str,
+    n_jobs: int | None,
+    by_column: bool = True,
 ) -> Counts:
     """The matrices of bisulfite counts or of tag counts, whichever ``X`` holds."""
-    counts = find_counts(X, layer, optional={keys.MC: mc_layer, keys.MSPI: control}, n_jobs=n_jobs)
+    either = {keys.MC: mc_layer, keys.MSPI: control}
+    counts = find_counts(X, layer, optional=either, n_jobs=n_jobs, by_column=by_column)
     if len(counts.matrices) != 2:
         raise ValueError(
             f"Expected either methylated reads in layers['{mc_layer}'], or MspI tags in "
             f"layers or var['{control}']. Give counts, not levels, of one of these kinds."
         )
     return counts
+
+
+def refuse_other_assays_settings(
+    counts: Counts, non_conversion: object, size_factor: SizeFactor, anchors: Anchors
+) -> None:
+    if keys.MC in counts.matrices and (size_factor is not None or anchors is not None):
+        raise ValueError("size_factor and anchors are for tags, and these are bisulfite counts.")
+    if keys.MSPI in counts.matrices and non_conversion is not None:
+        raise ValueError("non_conversion is for bisulfite counts, and these are tags. Drop it.")
 
 
 def read_assay(
@@ -166,6 +180,9 @@ def read_assay(
 
     ``find_regions`` takes the gap that joins sites by default, or None if each stands alone.
     """
+    refuse_other_assays_settings(
+        counts, settings.non_conversion, settings.size_factor, settings.anchors
+    )
     if keys.MC in counts.matrices:
         regions = find_regions(None)
         return _read_bisulfite(X, counts, settings), regions
@@ -173,8 +190,6 @@ def read_assay(
 
 
 def _read_bisulfite(X: AnnData, counts: Counts, settings: AssaySettings) -> Assay:
-    if settings.size_factor is not None or settings.anchors is not None:
-        raise ValueError("size_factor and anchors are for tags, and these are bisulfite counts.")
     given = settings.non_conversion
     rates = np.zeros(X.n_obs) if given is None else non_conversion_rates(X, given)
     found = survey(counts)
@@ -194,8 +209,6 @@ def _read_bisulfite(X: AnnData, counts: Counts, settings: AssaySettings) -> Assa
 def _read_tags(
     X: AnnData, counts: Counts, regions: Regions, settings: AssaySettings
 ) -> tuple[Assay, Regions]:
-    if settings.non_conversion is not None:
-        raise ValueError("non_conversion is for bisulfite counts, and these are tags. Drop it.")
     found = survey(counts)
     require_reads(counts, found)
     libraries = measure_libraries(

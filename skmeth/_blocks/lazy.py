@@ -29,6 +29,8 @@ def delay_tasks(
     matrices: Mapping[str, Matrix],
     tasks: Sequence[Task[Detail]],
     chunk_width: int,
+    *,
+    keep_sparse: bool = False,
 ) -> list[Delayed]:
     """``func(block, task)`` for each task. Matrices in memory are cut into chunks this wide."""
     from dask import array, delayed
@@ -38,7 +40,7 @@ def delay_tasks(
     for role, matrix in matrices.items():
         if not is_lazy(matrix):
             matrix = array.from_array(matrix, (-1, chunk_width), name=False, asarray=False)
-        parts[role] = _delay_columns(matrix, wanted)
+        parts[role] = _delay_columns(matrix, wanted, keep_sparse)
     shared = delayed(func, traverse=False)  # one node holds the fitted parameters for all tasks
     calls = []
     for i, task in enumerate(tasks):
@@ -71,8 +73,8 @@ def _apply(func: Callable[[Block, Task[Detail]], T], block: Block, task: Task[De
     return func(block, task)
 
 
-def _delay_columns(matrix: Matrix, wanted: Sequence[Columns]) -> list[Delayed]:
-    """For each set of columns of a Dask array, the delayed dense array of them."""
+def _delay_columns(matrix: Matrix, wanted: Sequence[Columns], keep_sparse: bool) -> list[Delayed]:
+    """For each set of columns of a Dask array, the delayed array of them."""
     from dask import delayed
 
     spans = [columns for columns in wanted if isinstance(columns, slice)]
@@ -89,11 +91,12 @@ def _delay_columns(matrix: Matrix, wanted: Sequence[Columns]) -> list[Delayed]:
         first = np.searchsorted(edges, span.start, "right") - 1
         last = np.searchsorted(edges, span.stop)
         cuts = [slice(max(span.start - at, 0), span.stop - at) for at in edges[first:last]]
-        parts.append(delayed(_stitch)(chunks[:, first:last].tolist(), cuts))
+        parts.append(delayed(_stitch)(chunks[:, first:last].tolist(), cuts, keep_sparse))
     return parts
 
 
-def _stitch(chunks: list[list[Matrix]], cuts: list[slice]) -> np.ndarray:
-    return np.block(
-        [[dense(chunk[:, cut]) for chunk, cut in zip(row, cuts, strict=True)] for row in chunks]
-    )
+def _stitch(chunks: list[list[Matrix]], cuts: list[slice], keep_sparse: bool) -> Matrix:
+    rows = [[chunk[:, cut] for chunk, cut in zip(row, cuts, strict=True)] for row in chunks]
+    if keep_sparse and sparse.issparse(rows[0][0]):
+        return sparse.block_array(rows, format="csr")
+    return np.block([[dense(part) for part in row] for row in rows])

@@ -30,10 +30,12 @@ def find_counts(
     required: Mapping[str, str] | None = None,
     optional: Mapping[str, str] | None = None,
     n_jobs: int | None = None,
+    by_column: bool = True,
 ) -> Counts:
     """Gather ``X`` (or ``layer``) and the other matrices, given as role: key.
 
     An optional matrix may be absent only under its usual key: one that the user gave must exist.
+    Without ``by_column``, sparse rows are not copied into columns, and only `map_covered` is fast.
     """
     if not isinstance(adata, AnnData):
         raise TypeError(
@@ -65,7 +67,8 @@ def find_counts(
             shared.add(role)
         elif role in needed:
             raise _missing(adata, role, key)
-    matrices = {role: storage.by_column(matrix) for role, matrix in matrices.items()}
+    prepare = storage.by_column if by_column else storage.unbacked
+    matrices = {role: prepare(matrix) for role, matrix in matrices.items()}
     return Counts(matrices, labels, adata.obs_names, adata.var_names, n_jobs, frozenset(shared))
 
 

@@ -40,7 +40,11 @@ REGION_END: Final = "region_end"
 # obs
 SIZE_FACTOR: Final = "size_factor"
 
+# obsm
+X_PCA: Final = "X_pca"
+
 # uns
+PCA: Final = "pca"
 MIXTURE: Final = "mixture"
 OVERLAPPING_REGIONS: Final = "overlapping_regions"
 

@@ -9,13 +9,47 @@ from scipy import sparse
 
 from skmeth._blocks.lazy import Matrix, dense
 from skmeth._blocks.tasks import Columns
+from skmeth._genome.intervals import expand_ranges
+
+# Scattered columns are cut out of their span, unless that is so many times as wide as they are.
+_MAX_SPAN = 16
+
+
+def unbacked(matrix: Matrix) -> Matrix:
+    """Read a sparse matrix from its HDF5 file, which gives up its columns too slowly."""
+    return matrix.to_memory() if isinstance(matrix, CSRDataset | CSCDataset) else matrix
 
 
 def by_column(matrix: Matrix) -> Matrix:
     """Return the matrix in a form whose columns can be cut out cheaply."""
-    if isinstance(matrix, CSRDataset | CSCDataset):
-        matrix = matrix.to_memory()
+    matrix = unbacked(matrix)
     return sparse.csc_array(matrix) if sparse.issparse(matrix) else matrix
+
+
+def cut_columns(matrix: Matrix, columns: Columns) -> Matrix:
+    """As `read_columns`, but those of a sparse matrix stay sparse."""
+    if not sparse.issparse(matrix):
+        return read_columns(matrix, columns)
+    if matrix.format == "csr" and matrix.has_sorted_indices:
+        if isinstance(columns, slice):
+            return _cut_rows(matrix, columns.start, columns.stop)
+        first, last = columns.min(), columns.max() + 1
+        if last - first <= _MAX_SPAN * len(columns):
+            return _cut_rows(matrix, first, last)[:, columns - first]
+    return matrix[:, columns]
+
+
+def _cut_rows(matrix: Matrix, first: int, last: int) -> Matrix:
+    """A span of each sorted row, by bisection. scipy would read every row to its end."""
+    low, high = np.tile(matrix.indptr[:-1], (2, 1)), np.tile(matrix.indptr[1:], (2, 1))
+    while (is_open := low < high).any():
+        middle = low + (high - low) // 2
+        is_before = matrix.indices.take(middle, mode="clip") < [[first], [last]]
+        low = np.where(is_open & is_before, middle + 1, low)
+        high = np.where(is_before, high, middle)
+    at, offsets = expand_ranges(*low)
+    entries = matrix.data[at], matrix.indices[at] - first, offsets
+    return sparse.csr_array(entries, (matrix.shape[0], last - first))
 
 
 def read_columns(matrix: Matrix, columns: Columns) -> np.ndarray:

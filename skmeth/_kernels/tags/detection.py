@@ -9,6 +9,9 @@ _STRAYS = 0.002  # the share of counts that may lie under a limit
 _MIN_CLIFF = 10  # counts on top of the cliff
 _CLIFF_HEIGHT = 30  # times as many as at its foot
 
+# A Poisson count that is expected to be twice a limit of 10 falls short of it once in 200.
+CLEAR_OF_LIMIT = 2
+
 
 def find_detection_limit(counts: np.ndarray) -> int:
     """Where the histogram of counts (any shape) falls off a cliff (T22); else 1, for no limit.

@@ -1,0 +1,92 @@
+"""Work over the covered cells of bisulfite counts, for which no sparse block goes dense."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from skmeth._blocks import lazy
+from skmeth._blocks.lazy import Matrix
+from skmeth._blocks.tasks import Columns, Detail, Task
+from skmeth._blocks.threads import in_threads
+from skmeth._layout import keys, storage
+from skmeth._layout.checks import BadCountError, checked_block
+from skmeth._layout.counts import Counts
+
+T = TypeVar("T")
+
+
+class Covered(NamedTuple):
+    """A block's cells with reads: those of site i are at ``starts[i]:starts[i + 1]``."""
+
+    starts: np.ndarray
+    sample: np.ndarray
+    methylated: np.ndarray
+    total: np.ndarray
+
+
+def map_covered(
+    counts: Counts, func: Callable[[Covered, Detail], T], tasks: Sequence[Task[Detail]]
+) -> Iterator[T]:
+    """As ``Counts.map_tasks``, with each block as its covered cells."""
+    work = partial(_check_and_call, func, counts.labels, counts.samples)
+
+    def run(task: Task[Detail]) -> T:
+        matrices = counts.matrices.items()
+        return work({role: storage.cut_columns(m, task.columns) for role, m in matrices}, task)
+
+    try:
+        if counts.is_lazy:
+            width = counts.block_width
+            yield from lazy.compute(
+                lazy.delay_tasks(work, counts.matrices, tasks, width, keep_sparse=True)
+            )
+        else:
+            yield from in_threads(run, tasks, counts.n_jobs)
+    except BadCountError as error:
+        raise ValueError(error.naming(counts.sites)) from None
+
+
+def _check_and_call(
+    func: Callable[[Covered, Detail], T],
+    labels: Mapping[str, str],
+    samples: pd.Index,
+    raw: Mapping[str, Matrix],
+    task: Task[Detail],
+) -> T:
+    return func(_covered(raw, labels, samples, task.columns), task.detail)
+
+
+def _covered(
+    raw: Mapping[str, Matrix], labels: Mapping[str, str], samples: pd.Index, columns: Columns
+) -> Covered:
+    if all(map(sparse.issparse, raw.values())):
+        cells = _from_sparse(raw[keys.MC], raw[keys.TOTAL])
+        listed = {keys.MC: cells.methylated[None], keys.TOTAL: cells.total[None]}
+        try:
+            checked_block(listed, labels, samples, slice(len(cells.total)))
+        except BadCountError:
+            pass  # the dense block, below, can say where
+        else:
+            return cells
+    block = checked_block({k: lazy.dense(m) for k, m in raw.items()}, labels, samples, columns)
+    total, methylated = block[keys.TOTAL].T, block[keys.MC].T
+    present = total > 0
+    sample = np.broadcast_to(np.arange(len(samples), dtype=np.int32), present.shape)[present]
+    starts = np.r_[0, np.cumsum(present.sum(1))]
+    return Covered(starts, sample, methylated[present].astype(float), total[present].astype(float))
+
+
+def _from_sparse(methylated: Matrix, total: Matrix) -> Covered:
+    """The two may store different cells. As parts of one complex matrix, scipy lines them up."""
+    with np.errstate(invalid="ignore"):  # of infinite counts, which are refused next
+        both = (total + methylated * np.complex128(1j)).tocsc()
+    return Covered(
+        both.indptr.astype(np.int64),
+        both.indices.astype(np.int32, copy=False),
+        both.data.imag.copy(),
+        both.data.real.copy(),
+    )
