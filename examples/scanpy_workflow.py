@@ -1,13 +1,13 @@
-"""From counts to levels, and on into scanpy. Needs scanpy."""
+"""From counts to principal components, and on into scanpy. Needs scanpy."""
 
 import scanpy
 
 import skmeth
 
-cpgs, _ = skmeth.datasets.simulate_groups(n_sites=3000, n_samples=(8, 8), depth=15)
-levels = skmeth.annotate(skmeth.RRBSQuantifier(impute=True).fit(cpgs), cpgs)
-scanpy.pp.pca(levels, n_comps=5)
+cpgs, _ = skmeth.datasets.simulate_groups(n_sites=3000, n_samples=(8, 8), depth=(15, 2))
+cpgs = skmeth.annotate(skmeth.MethylationPCA(5).fit(cpgs), cpgs)
+scanpy.pl.pca(cpgs, color="group", annotate_var_explained=True, show=False)
 
-levels.obs[["PC1", "PC2"]] = levels.obsm["X_pca"][:, :2]
-print(levels)
-print(levels.obs.groupby("group", observed=True)[["PC1", "PC2"]].mean().round(2))
+scores = scanpy.get.obs_df(cpgs, ["group"], obsm_keys=[("X_pca", 0), ("X_pca", 1)])
+print(cpgs)
+print(scores.groupby("group", observed=True).mean().round(2))

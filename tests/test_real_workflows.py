@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-import scanpy
-from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_score
@@ -30,13 +28,11 @@ def test_real_counts_are_overdispersed(data):
     assert isinstance(search.fit(snps).best_params_["mixture"], NBMixture)
 
 
-@pytest.mark.filterwarnings("ignore:.*(no tags|no size factor|Skipping features)")
+@pytest.mark.filterwarnings("ignore:.*(no tags|no size factor|no usable reads)")
 def test_a_classifier_on_tags(data):
     tags = io.read_tag_counts(data / "epirad-porites/counts.tsv.gz")
     tags = tags[tags.obs_names.str.contains("-1[56]$")]
-    classifier = make_pipeline(
-        skmeth.BayesMethylSeq(), SimpleImputer(), PCA(5), LogisticRegression()
-    )
+    classifier = make_pipeline(skmeth.MethylationPCA(5), SimpleImputer(), LogisticRegression())
     year = list(tags.obs_names.str[-2:])
     assert np.isfinite(cross_val_score(classifier, tags, year, cv=2, error_score="raise")).all()
 
@@ -44,9 +40,8 @@ def test_a_classifier_on_tags(data):
 def test_leukaemia_differs_from_marrow(data):
     cpgs = io.read_bisulfite(sorted(data.glob("errbs-aml-bismark/*report.txt.gz")))
     mutant = cpgs.obs_names.str.startswith("IDH2")
-    levels = skmeth.annotate(skmeth.RRBSQuantifier(impute=True).fit(cpgs), cpgs)
-    scanpy.pp.pca(levels)
-    assert np.isfinite(levels.obsm["X_pca"]).all()
+    first = skmeth.MethylationPCA().fit_transform(cpgs)["PC1"]
+    assert abs(np.corrcoef(first, mutant)[0, 1]) > 0.8
     results = skmeth.DifferentialMethylation().fit(cpgs, mutant).results_
     assert (
         results.nsmallest(30, "pvalue")["difference"].median() > 0.2

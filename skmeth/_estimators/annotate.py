@@ -29,6 +29,7 @@ def annotate(fitted: BaseEstimator, adata: AnnData) -> AnnData:
         ``adata`` with ``results_`` in ``var``; sites filtered on the way are NaN and not called.
         :class:`ASMScreener` also adds each sample's own ``layers["alt_share"]``, and
         :class:`AllelicMethylation` its ``layers["difference"]`` and its call, ``layers["asm"]``.
+        For :class:`MethylationPCA`, all of ``adata`` with ``obsm["X_pca"]`` and ``uns["pca"]``.
 
     Examples
     --------

@@ -53,6 +53,7 @@ ESTIMATORS = [
     (skmeth.BayesMethylSeq("published"), tags),
     (skmeth.RRBSQuantifier(), cpgs),
     (skmeth.RRBSQuantifier("published"), cpgs),
+    (skmeth.MethylationPCA(), cpgs),
     (skmeth.DifferentialMethylation(), cpgs),
 ]
 

@@ -54,6 +54,8 @@ CASES = [
     (skmeth.RRBSQuantifier(impute=True), "bisulfite"),
     (skmeth.RRBSQuantifier("published"), "bisulfite"),
     (skmeth.RRBSQuantifier(regions="window"), "bisulfite"),
+    (skmeth.MethylationPCA(2, "window"), "bisulfite"),
+    (skmeth.MethylationPCA(2), "per_sample"),
     (skmeth.DifferentialMethylation(), "bisulfite"),
     (skmeth.DifferentialMethylation(), "shared"),
 ]
@@ -83,6 +85,8 @@ def assert_same(one, other, atol=1e-6):
     assert set(one.var) == set(other.var)
     for key in one.var.select_dtypes(["number", bool]):
         np.testing.assert_allclose(one.var[key], other.var[key], atol=atol, err_msg=key)
+    for key in one.obsm:
+        np.testing.assert_allclose(one.obsm[key], other.obsm[key], atol=atol, err_msg=key)
     first, second = matrices(one), matrices(other)
     assert first.keys() == second.keys()
     for key in first:

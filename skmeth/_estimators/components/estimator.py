@@ -289,7 +289,7 @@ class MethylationPCA(ScoreMixin, TransformerMixin, SiteEstimator):
     def _count_components(self, parts: list[Cells], n_samples: int) -> int:
         n_cells = sum(np.bincount(part.sample, minlength=n_samples) for part in parts)
         n_used, n_regions = np.count_nonzero(n_cells), sum(len(part.sizes) for part in parts)
-        most = int(min(n_used - 1, n_regions))
+        most = min(int(n_used) - 1, n_regions)
         if self.n_components is None:
             return min(_DEFAULT_COMPONENTS, most)
         if self.n_components > most:
@@ -347,7 +347,7 @@ class MethylationPCA(ScoreMixin, TransformerMixin, SiteEstimator):
 
 
 def _tally(model: Model, cells: Cells) -> Tally:
-    return sweep(cells, model, cautious=True)[1]
+    return sweep(cells, model)[1]
 
 
 def _warn_about_unplaced(samples: pd.Index, scores: np.ndarray) -> None:

@@ -1,7 +1,7 @@
 """The passes over all the counts: to choose cells to learn from, to find loadings, to project."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from skmeth._assays.residuals import Residuals
-from skmeth._blocks.tasks import spans
+from skmeth._blocks.tasks import Task, spans
 from skmeth._kernels.components.cells import Cells, pool
 from skmeth._kernels.components.loadings import Model, Tally, sweep
 from skmeth._kernels.components.scores import Projection, project
@@ -97,11 +97,11 @@ class Passes:
                     means=known.means[site : site + task.detail[-1]],
                     loadings=known.loadings[region : region + task.width],
                 )
-            tasks.append(replace(task, detail=piece))  # type: ignore[arg-type]
+            tasks.append(Task(task.columns, task.width, piece))
             region, site = region + task.width, site + task.detail[-1]
         work = partial(_pool_and_call, func, self.assay, len(self.counts.samples))
         for some in spans(len(tasks), _LAZY_TASKS if self.counts.is_lazy else len(tasks)):
-            yield from self.assay.map(self.counts, work, tasks[some])  # type: ignore[arg-type]
+            yield from self.assay.map(self.counts, work, tasks[some])
 
 
 def _in_parts(cells: Cells) -> list[Cells]:
@@ -130,7 +130,7 @@ def _load(
     model: Model, cells: Cells, piece: Piece, n_samples: int
 ) -> tuple[np.ndarray, Loadings, Tally, np.ndarray]:
     assert piece.means is not None
-    loadings, sums = sweep(cells, model, cautious=False)
+    loadings, sums = sweep(cells, model)
     return piece.regions, Loadings(piece.means, loadings), sums, _sign(cells, piece, n_samples)
 
 

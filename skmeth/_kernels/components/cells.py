@@ -50,7 +50,9 @@ class Cells(NamedTuple):
         """A view of some neighbouring columns."""
         kept = slice(self.starts[first], self.starts[last])
         by_cell = self.sample[kept], self.value[kept], self.reads[kept]
-        return type(self)(self.starts[first : last + 1] - kept.start, self.unit[first:last], *by_cell)
+        return type(self)(
+            self.starts[first : last + 1] - kept.start, self.unit[first:last], *by_cell
+        )
 
     def spread(self, by_column: np.ndarray) -> np.ndarray:
         """Each cell's entry of a vector by column."""

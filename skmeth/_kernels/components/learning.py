@@ -36,7 +36,6 @@ def learn_model(
         model = _with_new_noise(model, tally(model))
     model = model._replace(scores=_first_scores(parts, model, n_components, rng))
 
-
     def step(model: Model, sums: Tally) -> Model:
         return _with_new_scores(_with_new_noise(model, sums), sums)
 
@@ -105,7 +104,8 @@ def _with_new_scores(model: Model, sums: Tally) -> Model:
     """(K9)."""
     prior = np.eye(model.scores.shape[1]) * sums.cell_units / sums.n_cells / _SCORE_VARIANCE
     slope = sums.gradient - model.scores @ prior
-    scores = model.scores + np.linalg.solve(sums.information + prior, slope[..., None])[..., 0]
+    curvature = sums.information + sums.doubt + prior
+    scores = model.scores + np.linalg.solve(curvature, slope[..., None])[..., 0]
     scores -= np.average(scores, axis=0, weights=sums.weight)
     return model._replace(scores=scores @ np.linalg.cholesky(sums.moments / sums.units))
 

@@ -26,6 +26,7 @@ class Tally(NamedTuple):
 
     gradient: np.ndarray  # samples x components
     information: np.ndarray  # samples x components x components
+    doubt: np.ndarray  # the same: what the loadings' uncertainty adds to it in a step of EM
     squares: np.ndarray  # samples x (SAMPLING, SCATTER): standardised squared errors
     freedom: np.ndarray  # the same: what the model expects of those
     weight: np.ndarray  # by sample
@@ -45,26 +46,30 @@ class Tally(NamedTuple):
         return Tally(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[operator]
 
 
-def sweep(cells: Cells, model: Model, *, cautious: bool) -> tuple[np.ndarray, Tally]:
-    """Regions x (1 + components) means and loadings (K6), and the sums (K7).
-
-    If ``cautious``, the information includes the loadings' uncertainty, as a step of EM needs.
-    """
+def sweep(cells: Cells, model: Model) -> tuple[np.ndarray, Tally]:
+    """Regions x (1 + components) means and loadings (K6), and the sums (K7)."""
     design = np.column_stack([np.ones(len(model.scores)), model.scores])
-    loadings, *sums = _sweep(*cells, design, model.sampling, model.scatter, float(cautious))
-    gradient, information, squares, freedom, weight, moments, chance, log_likelihood = sums
-    information = information.reshape(*design.shape, -1)[:, 1:, 1:]
+    # Symmetric matrices are kept as their upper triangles, in rows long enough to vectorise.
+    row, column = np.triu_indices(design.shape[1])
+    unpack = np.zeros((design.shape[1],) * 2, np.int64)
+    unpack[row, column] = unpack[column, row] = np.arange(len(row))
+    outer = np.ascontiguousarray(design[:, row] * design[:, column])
+
+    loadings, *sums = _sweep(*cells, design, outer, unpack, model.sampling, model.scatter)
+    pull, products, squares, freedom, weight, moments, chance, log_likelihood = sums
+    information, doubt = products[:, unpack], products[:, len(row) + unpack]
     return loadings, Tally(
-        gradient=gradient[:, 1:],
-        information=information,
+        gradient=(pull - np.einsum("jab,jb->ja", doubt, design))[:, 1:],
+        information=information[:, 1:, 1:],
+        doubt=doubt[:, 1:, 1:],
         squares=squares,
         freedom=freedom,
         weight=weight,
         n_cells=len(cells.sample),
         units=cells.unit.sum(),
         cell_units=cells.unit @ cells.sizes,
-        moments=moments[1:, 1:],
-        chance=chance[:, 1:, 1:],
+        moments=moments[unpack[1:, 1:]],
+        chance=chance[:, unpack[1:, 1:]],
         log_likelihood=log_likelihood,
     )
 
@@ -77,82 +82,77 @@ def _sweep(
     value: np.ndarray,
     reads: np.ndarray,
     design: np.ndarray,
+    outer: np.ndarray,
+    unpack: np.ndarray,
     sampling: np.ndarray,
     scatter: float,
-    caution: float,
 ) -> tuple:
-    n_samples, size = design.shape
-    loadings = np.zeros((len(starts) - 1, size))
-    gradient = np.zeros((n_samples, size))
-    information = np.zeros((n_samples, size * size))
+    (n_samples, size), n_pairs = design.shape, outer.shape[1]
+    loadings = np.zeros((len(unit), size))
+    pull = np.zeros((n_samples, size))
+    products = np.zeros((n_samples, 2 * n_pairs))
     squares = np.zeros((n_samples, 2))
     freedom = np.zeros((n_samples, 2))
     weights = np.zeros(n_samples)
-    moments = np.zeros((size, size))
-    chance = np.zeros((2, size, size))
+    moments = np.zeros(n_pairs)
+    chance = np.zeros((2, n_pairs))
     log_likelihood = 0.0
 
-    outer = np.empty((n_samples, size * size))
-    for j in range(n_samples):
-        for a in range(size * size):
-            outer[j, a] = design[j, a // size] * design[j, a % size]
-    flat = np.empty(size * size)
-    matrix = flat.reshape(size, size)  # a region's precision, and then its covariance
-    square = np.empty(size * size)
+    packed = np.empty(n_pairs)
+    matrix = np.empty((size, size))  # a region's precision, and then its covariance
     vector = np.empty(size)
-    for region in range(len(loadings)):
-        flat.fill(0)
+    own = np.empty(2 * n_pairs)  # its loadings' products, and their covariance
+    for region in range(len(unit)):
+        u = unit[region]
+        packed.fill(0)
         vector.fill(0)
-        for a in range(size):
-            matrix[a, a] = 1 if a else _NO_PRIOR
         for cell in range(starts[region], starts[region + 1]):
             j = sample[cell]
             weight = 1 / (sampling[j] / reads[cell] + scatter)
-            for a in range(size * size):
-                flat[a] += weight * outer[j, a]
+            for p in range(n_pairs):
+                packed[p] += weight * outer[j, p]
             for a in range(size):
                 vector[a] += weight * value[cell] * design[j, a]
-        u = unit[region]
+        for a in range(size):
+            for b in range(size):
+                matrix[a, b] = packed[unpack[a, b]]
+            matrix[a, a] += 1 if a else _NO_PRIOR
         log_likelihood -= u * _invert(matrix) / 2
         for a in range(size):
             for b in range(size):
                 loadings[region, a] += matrix[a, b] * vector[b]
-        for a in range(size):
             log_likelihood -= loadings[region, a] ** 2 / 2 if a else 0
-            for b in range(size):
-                product = loadings[region, a] * loadings[region, b]
-                moments[a, b] += product + u * matrix[a, b]
-                square[a * size + b] = product + caution * u * matrix[a, b]
+            for b in range(a + 1):
+                own[unpack[a, b]] = loadings[region, a] * loadings[region, b]
+                own[n_pairs + unpack[a, b]] = u * matrix[a, b]
+                packed[unpack[a, b]] = matrix[a, b] * (1 if a == b else 2)
 
         found = modelled = 0.0
         for cell in range(starts[region], starts[region + 1]):
             j = sample[cell]
             weight = 1 / (sampling[j] / reads[cell] + scatter)
-            error = np.float64(value[cell])
+            fit = leverage = 0.0
             for a in range(size):
-                error -= design[j, a] * loadings[region, a]
-            leverage = 0.0
+                fit += design[j, a] * loadings[region, a]
+            for p in range(n_pairs):
+                leverage += packed[p] * outer[j, p]
+            error, free = value[cell] - fit, 1 - weight * leverage
             for a in range(size):
-                pull = 0.0
-                for b in range(size):
-                    pull += matrix[a, b] * design[j, b]
-                leverage += weight * pull * design[j, a]
-                gradient[j, a] += weight * (loadings[region, a] * error - u * pull)
-            for a in range(size * size):
-                information[j, a] += weight * square[a]
+                pull[j, a] += weight * error * loadings[region, a]
+            for p in range(2 * n_pairs):
+                products[j, p] += weight * own[p]
             for part, share in ((SAMPLING, 1 - weight * scatter), (SCATTER, weight * scatter)):
                 squares[j, part] += share * weight * error**2
-                freedom[j, part] += share * u * (1 - leverage)
+                freedom[j, part] += share * u * free
             weights[j] += weight
             found += (weight * error) ** 2
-            modelled += weight * (1 - leverage)
+            modelled += weight * free
             log_likelihood += (u * np.log(weight) - weight * error**2) / 2
-        for a in range(size):
-            for b in range(size):
-                chance[0, a, b] += found * loadings[region, a] * loadings[region, b]
-                chance[1, a, b] += modelled * loadings[region, a] * loadings[region, b]
-    sums = gradient, information, squares, freedom, weights, moments, chance, log_likelihood
-    return (loadings, *sums)
+        for p in range(n_pairs):
+            moments[p] += own[p] + own[n_pairs + p]
+            chance[0, p] += found * own[p]
+            chance[1, p] += modelled * own[p]
+    return loadings, pull, products, squares, freedom, weights, moments, chance, log_likelihood
 
 
 @compiled

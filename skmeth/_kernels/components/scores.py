@@ -81,7 +81,8 @@ def _shrink(
 def project(cells: Cells, loadings: np.ndarray, half: np.ndarray, n_samples: int) -> Projection:
     """The sums of (K12), from regions x (1 + components) loadings and each region's half."""
     information, *others = _project(
-        cells.starts, cells.sample, cells.value, cells.reads, loadings, half, n_samples)
+        cells.starts, cells.sample, cells.value, cells.reads, loadings, half, n_samples
+    )
     size = loadings.shape[1] - 1
     return Projection(information.reshape(2, n_samples, size, size), *others)
 
@@ -140,7 +141,7 @@ def _project(
             for b in range(size):
                 square[a * size + b] = loadings[region, 1 + a] * loadings[region, 1 + b]
         for cell in range(starts[region], starts[region + 1]):
-            j, weight = sample[cell], worth(np.float64(reads[cell]))
+            j, weight = sample[cell], worth(reads[cell])
             error = value[cell] - loadings[region, 0]
             for a in range(size * size):
                 information[h, j, a] += weight * square[a]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import special
+from measure import isolated, measure
+from scipy import sparse, special
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -14,7 +15,7 @@ import skmeth
 
 
 class Regime(NamedTuple):
-    """Two kinds of sample, and a weaker drift with age. Every other pair is of a batch whose libraries are worse."""
+    """Two kinds of sample, a weaker drift with age, and a batch whose libraries are worse."""
 
     n_samples: int = 16
     depth: float = 20
@@ -61,6 +62,8 @@ def simulate(regime, rng, n_sites=10_000):
     base = np.where(rng.random(n_runs) < 0.4, -3, 1.5) + rng.normal(0, 0.7, n_runs)
     shift = (rng.random(n_runs) < regime.differing) * np.where(base < 0, 2.5, -2.5)
     age = rng.permutation(np.linspace(-1, 1, n))
+    others = np.column_stack([np.ones(n), kind, batch])
+    age -= others @ np.linalg.lstsq(others, age, rcond=None)[0]
     drift = (rng.random(n_runs) < regime.differing) * rng.normal(0, 1, n_runs)
     odds = base + kind[:, None] * shift + age[:, None] * drift + rng.normal(0, 0.3, (n, n_runs))
     level = special.expit(odds[:, run] + rng.normal(0, 0.7, n_sites))
@@ -153,4 +156,48 @@ def components():
         yield row
 
 
-TABLES = [components]
+def single_cells(n_cells, n_sites, rng):
+    """Sparse rows: cells of two kinds, which differ in a tenth of the runs, at 2% of the sites."""
+    run = np.arange(n_sites) // 20
+    level = np.tile(rng.beta(0.4, 0.2, run[-1] + 1), (2, 1))
+    level[1, ::10] = 1 - level[1, ::10]
+    n_covered = n_sites // 50
+    sites = 50 * np.arange(n_covered, dtype=np.int32)
+    sites = sites + rng.integers(50, size=(n_cells, n_covered), dtype=np.int32)
+    calls = np.empty(sites.shape, np.int32)
+    for j, own in enumerate(sites):
+        calls[j] = rng.random(n_covered) < level[j % 2, run[own]]
+    rows = sites.ravel(), np.arange(n_cells + 1, dtype=np.int32) * n_covered
+    total, mc = (
+        sparse.csr_array((values.ravel(), *rows), (n_cells, n_sites))
+        for values in (np.ones_like(calls), calls)
+    )
+    var = pd.DataFrame(
+        {"chrom": pd.Categorical(["chr1"] * n_sites), "pos": 100 * np.arange(n_sites) + 1}
+    )
+    return AnnData(total, var=var.rename(index=str), layers={"mc": mc})
+
+
+def _time_cells(n_cells, n_sites, regions):
+    rng = np.random.default_rng(100)
+    skmeth.MethylationPCA(2).fit(warm := single_cells(50, 5000, rng)).transform(warm)
+    cells, pca = single_cells(n_cells, n_sites, rng), skmeth.MethylationPCA(regions=regions)
+    fit, transform = measure(pca.fit_transform, cells), measure(pca.transform, cells)
+    return {
+        "cells": n_cells,
+        "sites": n_sites,
+        "regions": regions or "sites",
+        "fit: seconds": fit.seconds,
+        "transform: seconds": transform.seconds,
+        "MB beyond the counts": max(fit.peak_mb, transform.peak_mb) - fit.peak_mb + fit.added_mb,
+        "kind": abs(np.corrcoef(fit.result["PC1"], np.arange(n_cells) % 2)[0, 1]),
+    }
+
+
+def cells_at_scale():
+    for size in (500, 10**6), (5000, 10**5), (5000, 10**6):
+        yield isolated(_time_cells, *size, None)
+    yield isolated(_time_cells, 5000, 10**6, 10_000)
+
+
+TABLES = [components, cells_at_scale]
