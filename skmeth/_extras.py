@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import Any
 
-_EXTRAS = {"pysam": "bam", "deflate": "bam", "matplotlib": "plot", "dask": "dask", "zarr": "dask"}
+_EXTRAS = {
+    "pysam": "bam",
+    "deflate": "bam",
+    "pybigtools": "bigwig",
+    "matplotlib": "plot",
+    "dask": "dask",
+    "zarr": "dask",
+}
 
 
 def require(module: str) -> Any:

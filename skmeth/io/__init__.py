@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         write_masked_reference,
     )
     from skmeth.io._variants.prepare import drop_discordant, mask_cnvs
+    from skmeth.io._writers.bigwig import write_bigwig
     from skmeth.io._writers.tracks import write_bed, write_bedgraph
     from skmeth.io._writers.zarr import write_zarr
 
@@ -43,6 +44,7 @@ __all__ = [
     "write_allele_reads",
     "write_bed",
     "write_bedgraph",
+    "write_bigwig",
     "write_masked_reference",
     "write_zarr",
 ]
@@ -65,6 +67,7 @@ _HOMES = {
     "write_bed": "_writers.tracks",
     "write_bedgraph": "_writers.tracks",
     "write_masked_reference": "_variants.mapping_bias",
+    "write_bigwig": "_writers.bigwig",
     "write_zarr": "_writers.zarr",
 }
 

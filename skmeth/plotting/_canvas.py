@@ -21,6 +21,7 @@ BLUE, ORANGE, GREEN, PURPLE, SKY, RED, GREY = (
 )  # fmt: skip
 COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, RED)
 MARKERS = "os^Dv<"
+_MOST_ENTRIES = 24  # a longer legend would leave the plot no room
 _GRID_CELLS = 400  # along each axis; a second point in one cell would not be seen
 
 
@@ -34,6 +35,8 @@ def canvas(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
 
 def legend(ax: Axes) -> Axes:
     """Above the plot: searching a million points for a free corner is slow, and may fail."""
+    if len(ax.get_legend_handles_labels()[1]) > _MOST_ENTRIES:
+        return ax
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small")
     return ax
 

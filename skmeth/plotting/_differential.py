@@ -14,8 +14,9 @@ def volcano(results: BaseEstimator | AnnData | pd.DataFrame, *, ax: Axes | None 
 
     Parameters
     ----------
-    results : DifferentialMethylation, DataFrame or AnnData
-        A fitted estimator, its ``results_``, or what :func:`skmeth.annotate` made of it.
+    results : DifferentialMethylation, DifferentialRegions, DataFrame or AnnData
+        A fitted estimator, its ``results_``, or what :func:`skmeth.annotate` made of it. Regions
+        that were searched for have no p-value, so their score is plotted.
     ax : matplotlib Axes, optional
         By default, those of a new figure.
 
@@ -30,9 +31,13 @@ def volcano(results: BaseEstimator | AnnData | pd.DataFrame, *, ax: Axes | None 
     >>> plotting.volcano(DifferentialMethylation().fit(cpgs, cpgs.obs["group"])).get_xlabel()
     'difference in level'
     """
-    table = results_table(results, "difference", "pvalue", "differs")
+    table = results_table(results, "difference", "differs")
     if keys.TESTED_REGION in table:  # a region is one point, however many sites repeat its results
         table = table.drop_duplicates(keys.TESTED_REGION)
-    height = -np.log10(np.maximum(table["pvalue"].to_numpy(), 1e-300))
-    ax = canvas(ax, "difference in level", "-log10 p")
+    if "pvalue" not in table and "score" in table:
+        height, label = table["score"].to_numpy(), "score"
+    else:
+        pvalue = results_table(table, "pvalue")["pvalue"].to_numpy()
+        height, label = -np.log10(np.maximum(pvalue, 1e-300)), "-log10 p"
+    ax = canvas(ax, "difference in level", label)
     return scatter_calls(ax, table["difference"].to_numpy(), height, table["differs"], "differs")

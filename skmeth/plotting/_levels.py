@@ -24,6 +24,7 @@ from skmeth.plotting._canvas import (
     results_table,
     visible,
 )
+from skmeth.plotting._groups import palette
 
 _DASHES = ("-", "--", ":", "-.")
 
@@ -47,7 +48,7 @@ def along_locus(
     start, end : int
         0-based and half-open.
     samples : sequence of str, optional
-        By default, the first four.
+        By default, all. :func:`region` colours them by group.
     ax : Axes, optional
         By default, those of a new figure.
 
@@ -73,8 +74,8 @@ def along_locus(
         raise ValueError(f"Nothing lies in {chrom}:{start}-{end}. Choose another locus.")
     ax = canvas(ax, f"position on {chrom}", "methylation level")
     x = middle.to_numpy()[columns]
-    names = chosen_samples(annotated.obs_names, samples, 4)
-    for name, colour, marker in zip(names, cycle(COLOURS), cycle(MARKERS)):
+    names = chosen_samples(annotated.obs_names, samples, annotated.n_obs)
+    for name, colour, marker in zip(names, palette(None, pd.Index(names)).colours, cycle(MARKERS)):
         row = annotated.obs_names.get_loc(name)
         level = np.asarray(annotated.X[row][columns])
         shown = visible(x, level)

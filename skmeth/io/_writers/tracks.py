@@ -108,6 +108,14 @@ def write_bedgraph(
     ...     path.read_text().split()
     ['chr1', '99', '100', '-0.25']
     """
+    track = value_track(adata, sample, layer, var)
+    write_text(path, _lines(track), (".bedgraph", ".bg", ".bdg", ".bed", ".tsv"))
+
+
+def value_track(
+    adata: AnnData | pd.DataFrame, sample: str | None, layer: str | None, var: str | None
+) -> pa.Table:
+    """Sorted intervals that do not overlap, each with a ``value``."""
     if var is not None and sample is None and layer is None:
         rows = _tested_rows(adata, [var])
         values = _numbers(rows, var)
@@ -123,9 +131,9 @@ def write_bedgraph(
     if (at := pc.index(overlaps, True).as_py()) >= 0:
         raise ValueError(
             f"Regions overlap at {track[keys.CHROM][at]}:{track[keys.START][at + 1]}, which "
-            "bedGraph forbids. Use write_bed."
+            "bedGraph and bigWig forbid. Use write_bed."
         )
-    write_text(path, _lines(track), (".bedgraph", ".bg", ".bdg", ".bed", ".tsv"))
+    return track
 
 
 def _sample_values(adata: AnnData, sample: str | None, layer: str | None) -> np.ndarray:
