@@ -9,7 +9,7 @@ from skmeth._kernels.differential.glm import Trials
 from skmeth._kernels.differential.question import Question
 from skmeth._kernels.regions.bulk import Dependence
 from skmeth._kernels.regions.candidates import Candidates
-from skmeth._kernels.regions.cells import Cells, running_sums, to_cells
+from skmeth._kernels.regions.cells import Cells, Sums, running_sums, to_cells
 from skmeth._kernels.regions.edges import FREE, Profile, Seeds, grow
 from skmeth._kernels.regions.evidence import (
     Effects,
@@ -22,7 +22,14 @@ from skmeth._kernels.regions.regression import Fits, Layout, fit_sites, fit_wind
 from skmeth._kernels.regions.scatter import Scatter
 from skmeth._kernels.regions.significance import LEAST_SCORE
 from skmeth._kernels.regions.tilts import Tilts
-from skmeth._kernels.regions.windows import BROAD_SITES, OVERLAPS, Reach, Windows, list_windows
+from skmeth._kernels.regions.windows import (
+    BROAD_SITES,
+    OVERLAPS,
+    Reach,
+    Windows,
+    list_windows,
+    spanning,
+)
 
 _LEAST_SQUARES = 5.0  # a window that explains fewer is not scored, which spares 97% of them
 _SURE_SCORE = 7.0  # a null genome has about one region of this score in 100,000 sites
@@ -57,10 +64,11 @@ def search_piece(data: Trials, loci: np.ndarray, search: Search) -> Candidates:
     windows = list_windows(loci, search.reach, search.reads, OVERLAPS)
     working = search.scatter.working
     least = 0.0 if search.keeps_all else _LEAST_SQUARES
-    fits = fit_windows(running_sums(cells), windows, search.layout, working, least)
+    sums = running_sums(cells)
+    fits = fit_windows(sums, windows, search.layout, working, least)
     score = _score(fits, windows.scale[fits.window], search)
 
-    best_first = np.flatnonzero((score >= LEAST_SCORE) | search.keeps_all & (fits.labelling == 0))
+    best_first = np.flatnonzero(_is_kept(score, fits.labelling, search))
     best_first = best_first[np.argsort(-score[best_first], kind="stable")]
     fits, score = fits.take(best_first), score[best_first]
     windows = windows.take(fits.window)
@@ -76,15 +84,34 @@ def search_piece(data: Trials, loci: np.ndarray, search: Search) -> Candidates:
         parts.append([own[owner[first]], first, last])
 
     seed, first, last = np.concatenate(parts, axis=1)
-    fits = fits.take(seed)
-    return Candidates(
+    fits, score = fits.take(seed), score[seed]
+    # A broad window may owe its score to a better region in it, and what it fills in must not.
+    broad = np.flatnonzero(np.isfinite(seeds.least_fill[seed]))
+    alone = spanning(first[broad], last[broad], loci, search.reads)
+    score[broad] = np.minimum(score[broad], _score_of(alone, fits.labelling[broad], sums, search))
+    found = Candidates(
         fits.labelling,
         sites[first],
         sites[last - 1] + 1,
-        score[seed],
+        score,
         fits.effect,
         *uncertainty(fits, windows.scale[seed], search.scatter),
     )
+    return found.take(_is_kept(score, fits.labelling, search))
+
+
+def _is_kept(score: np.ndarray, labelling: np.ndarray, search: Search) -> np.ndarray:
+    of_panel = search.keeps_all & (labelling == 0) & np.isfinite(score)
+    return (score >= LEAST_SCORE) | of_panel
+
+
+def _score_of(windows: Windows, labelling: np.ndarray, sums: Sums, search: Search) -> np.ndarray:
+    """Each window's score under one labelling; -inf if too few samples are covered."""
+    fits = fit_windows(sums, windows, search.layout, search.scatter.working, 0.0)
+    fits = fits.take(fits.labelling == labelling[fits.window])
+    score = np.full(len(labelling), -np.inf)
+    score[fits.window] = _score(fits, windows.scale[fits.window], search)
+    return score
 
 
 def _seeds(fits: Fits, windows: Windows, score: np.ndarray, search: Search) -> Seeds:

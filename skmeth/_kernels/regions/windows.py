@@ -42,7 +42,13 @@ def list_windows(loci: np.ndarray, reach: Reach, reads: Dependence, overlaps: in
         scales = np.flatnonzero((reach.min_sites <= SIZES) & (broad == (SIZES >= BROAD_SITES)))
         breaks = np.flatnonzero(gaps > reach.gap(broad * BROAD_SITES)) + 1
         parts.append(_in_runs(np.r_[0, breaks, len(loci)], scales, overlaps))
-    first, last, scale = np.concatenate(parts, axis=1)
+    first, last = np.concatenate(parts, axis=1)
+    return spanning(first, last, loci, reads)
+
+
+def spanning(first: np.ndarray, last: np.ndarray, loci: np.ndarray, reads: Dependence) -> Windows:
+    """Windows of (G3) over any runs of sites. Each counts as the largest size that it holds."""
+    scale = np.searchsorted(SIZES, last - first, "right") - 1
     return Windows(first, last, scale, reads.repeats(last - first, loci[last - 1] - loci[first]))
 
 
@@ -55,4 +61,4 @@ def _in_runs(bounds: np.ndarray, scales: np.ndarray, overlaps: int) -> list[np.n
     n = 1 - (start - latest) // stride
     step = np.arange(n.sum()) - np.repeat(np.cumsum(n) - n, n)
     first = np.minimum(np.repeat(start, n) + step * np.repeat(stride, n), np.repeat(latest, n))
-    return [first, first + np.repeat(size, n), np.repeat(scales[which], n)]
+    return [first, first + np.repeat(size, n)]

@@ -256,7 +256,7 @@ def summary(study, seeds):
     }
 
 
-def regions():
+def searched_regions():
     for name, study in cases().items():
         row = {"case": name, **summary(study, range(8))}
         study.share = 0
@@ -264,4 +264,4 @@ def regions():
         yield {**row, "null runs without a call": f"{quiet} of 8"}
 
 
-TABLES = [regions]
+TABLES = [searched_regions]
