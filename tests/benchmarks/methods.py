@@ -41,6 +41,10 @@ def cpgs(n):
     return datasets.simulate_groups(n, (2, 2), 10, random_state=7)[0]
 
 
+def stretches(n):
+    return datasets.simulate_regions(n, (2, 2), random_state=7)[0]
+
+
 ESTIMATORS = [
     (skmeth.PoissonMixture(), snps),
     (skmeth.NBMixture(), snps),
@@ -55,6 +59,7 @@ ESTIMATORS = [
     (skmeth.RRBSQuantifier("published"), cpgs),
     (skmeth.MethylationPCA(), cpgs),
     (skmeth.DifferentialMethylation(), cpgs),
+    (skmeth.DifferentialRegions(), stretches),
 ]
 
 

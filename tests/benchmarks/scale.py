@@ -55,6 +55,30 @@ def genomes():
         }
 
 
+def _two_groups(n_sites, n_samples, random_state):
+    return datasets.simulate_regions(n_sites, (n_samples // 2,) * 2, random_state=random_state)
+
+
+def _search(folder):
+    counts = anndata.experimental.read_lazy(Path(folder, "counts.zarr"))
+    found = skmeth.DifferentialRegions().fit(counts, np.repeat([0, 1], counts.n_obs // 2))
+    io.write_bed(found.results_, Path(folder, "regions.bed"), only="differs")
+    return found.results_["differs"].sum()
+
+
+def search_of_a_genome():
+    with TemporaryDirectory() as folder:
+        isolated(_store, Path(folder, "counts.zarr"), _two_groups, 28_000_000, 10)
+        found = isolated(measure, _search, folder)
+    yield {
+        "zarr to BED": "DifferentialRegions()",
+        "size": "28,000,000 x 10",
+        "seconds": found.seconds,
+        "peak MB": found.peak_mb,
+        "calls": found.result,
+    }
+
+
 def _growth(estimator, make):
     def work(adata):
         skmeth.annotate(estimator.fit(adata, [0, 0, 1, 1]), adata)
@@ -100,4 +124,4 @@ def dying_worker():
     }
 
 
-TABLES = [genomes, growth, dying_worker]
+TABLES = [genomes, search_of_a_genome, growth, dying_worker]

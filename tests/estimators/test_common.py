@@ -33,6 +33,8 @@ def simulated(assay):
         return datasets.simulate_asm(1200, 6, 15, prevalence=0.1)[0]
     if assay == "allelic":
         return datasets.simulate_allelic_methylation(1000, 6)[0]
+    if assay == "stretches":  # enough for two pieces
+        return datasets.simulate_regions(8500, depth=12)[0]
     n_sites = 2500 if assay == "bisulfite" else 400
     return datasets.simulate_groups(
         n_sites, (3, 3), 12, assay=assay, difference=0.5, differing=0.2
@@ -58,6 +60,7 @@ CASES = [
     (skmeth.MethylationPCA(2), "per_sample"),
     (skmeth.DifferentialMethylation(), "bisulfite"),
     (skmeth.DifferentialMethylation(), "shared"),
+    (skmeth.DifferentialRegions(), "stretches"),
 ]
 
 

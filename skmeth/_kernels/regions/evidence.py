@@ -80,7 +80,9 @@ def weigh(
         _log_sum(log_posterior + log_density(k, k * size**2, error + effect**2))
         for effect in (effects.typical, effects.negligible)
     )
-    return differing - alike + np.log(SIZES[scale])
+    evidence = differing - alike
+    # Else a broad window would score by its size alone.
+    return evidence + np.log(SIZES[scale]) * (evidence > 0)
 
 
 def uncertainty(fits: Fits, scale: np.ndarray, scatter: Scatter) -> tuple[np.ndarray, np.ndarray]:

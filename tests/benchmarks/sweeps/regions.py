@@ -208,6 +208,7 @@ def cases():
         "3 v 3, depth 2": Study(y3, depth=2),
         "3 v 3, depth 1,000": Study(y3, depth=1000),
         "4 v 4, depths 3 and 30": Study(y4, depth=by_group(y4, 3, 30)),
+        "4 variable v 4": Study(y4, scatter=by_group(y4, 0.25, 0.75)),
         "3 variable v 15": Study(groups(15, 3), scatter=by_group(groups(15, 3), 0.2, 0.6)),
         "15 variable v 3": Study(groups(15, 3), scatter=by_group(groups(15, 3), 0.6, 0.2)),
         "heavy tails": Study(y3, heavy=True),
