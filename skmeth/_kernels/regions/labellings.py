@@ -23,6 +23,7 @@ class Columns(NamedTuple):
 
 class Decoys(NamedTuple):
     columns: np.ndarray  # (d, m, k)
+    flips: np.ndarray  # (d,): whether they are signs for the trait's, which each window adjusts
     families: np.ndarray  # (families, d) masks: with flipped signs, and with shuffled samples
 
 
@@ -59,8 +60,9 @@ def choose_decoys(
     adjusted, tested = (each[order] for each in columns)
     side, pair, weight = side[order], _renumber(pair[order]), weight[order]
     true = _whitened(tested, adjusted, weight)
-    flipped = _flips(side, pair, rng)[:, :, None] * true / np.sqrt(weight)[:, None]
-    candidates = np.concatenate([flipped, tested[_shuffles(pair, rng)]])
+    signs = _flips(side, pair, rng)[:, :, None] * np.ones_like(true)
+    shuffled = tested[_shuffles(pair, rng)]
+    candidates = np.concatenate([signs * true / np.sqrt(weight)[:, None], shuffled])
 
     free = _whitened(candidates, adjusted, weight)
     bases, triangles = np.linalg.qr(free)
@@ -78,7 +80,9 @@ def choose_decoys(
             families.append(_most_varied(bases, good, n_each, chosen))
     masks = np.array([np.isin(chosen, own) for own in families], bool)
     return Decoys(
-        candidates[chosen][:, np.argsort(order)], masks.reshape(len(families), len(chosen))
+        columns=np.concatenate([signs, shuffled])[chosen][:, np.argsort(order)],
+        flips=np.array(chosen) < len(signs),
+        families=masks.reshape(len(families), len(chosen)),
     )
 
 

@@ -52,7 +52,8 @@ def learn_search(
 
     covariates = within_pairs(columns.adjusted, pair)
     trait = np.ascontiguousarray(columns.tested.T[None])
-    layout = Layout(pair, covariates, trait, question.sides, question.least_covered, spread)
+    flips = np.array([False])
+    layout = Layout(pair, covariates, trait, flips, question.sides, question.least_covered, spread)
     tiles = sample.tiles.take(shared_sites(sample.tiles, question.sides))
     effects = expected_effects(question, to_cells(tiles, model).rate)
     libraries = np.flatnonzero(~np.isnan(question.scale.log_sd))
@@ -70,7 +71,7 @@ def learn_search(
 
     decoys = choose_decoys(columns, question.sides, pair, weight, n_decoys, rng)
     tested = np.ascontiguousarray(np.concatenate([trait, decoys.columns.transpose(0, 2, 1)]))
-    layout = layout._replace(tested=tested)
+    layout = layout._replace(tested=tested, flips=np.r_[flips, decoys.flips])
     return Search(question, reach, reads, layout, decoys.families, bias, tilts, effects, scatter)
 
 

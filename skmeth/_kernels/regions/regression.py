@@ -18,6 +18,7 @@ class Layout(NamedTuple):
     pair: np.ndarray  # (m,) numbers from 0; all 0 for one intercept
     covariates: np.ndarray  # (c, m)
     tested: np.ndarray  # (d, k, m): the trait's k columns, and then each decoy's
+    flips: np.ndarray  # (d,): whether those are signs for the trait's columns, once adjusted
     side: np.ndarray  # (m,)
     least_covered: np.ndarray  # the samples that a window needs on each side
     spread: np.ndarray  # (m,): each one's scatter, as a share of the largest
@@ -54,6 +55,7 @@ class _Batch(NamedTuple):
     # The covariates, the values and one labelling, each less what the rows before it explain.
     basis: np.ndarray  # (c + 1 + k, m, b)
     norm: np.ndarray  # (c + 1 + k, b): their sums of squares
+    trait: np.ndarray  # (k, m, b): the trait's own rows of the basis
     score: np.ndarray  # (k, b): the labelling's products with the values
     freedom: np.ndarray  # (b,); -1 if too few samples are covered
     mean_share: np.ndarray
@@ -72,7 +74,7 @@ class _Batch(NamedTuple):
         rows = len(layout.covariates) + 1 + k
         pairs, sides = layout.pair.max() + 1, len(layout.least_covered)
         lengths = {"weight": [m], "share": [m], "basis": [rows, m], "norm": [rows], "score": [k]}
-        lengths |= {"pair_weight": [pairs], "means": [pairs], "covered": [sides]}
+        lengths |= {"pair_weight": [pairs], "means": [pairs], "covered": [sides], "trait": [k, m]}
         return cls(*(np.zeros((*lengths.get(name, ()), _BATCH)) for name in cls._fields))
 
 
@@ -216,7 +218,12 @@ def _test(layout: Layout, labelling: int, batch: _Batch) -> None:
     for b in range(layout.tested.shape[1]):
         a = values + 1 + b
         _spread(layout.tested[labelling, b], batch.basis[a])
+        if layout.flips[labelling]:
+            _multiply(batch.basis[a], batch.trait[b])
         _project(batch, a, layout)
+        if labelling == 0:
+            batch.trait[b].fill(1.0)
+            _multiply(batch.trait[b], batch.basis[a])
         _products(batch.weight, batch.basis[a], batch.basis[values], batch.score[b])
         for i in range(_BATCH):
             norm = batch.norm[a, i]
@@ -255,6 +262,13 @@ def _spread(column: np.ndarray, row: np.ndarray) -> None:
     for j in range(len(column)):
         for i in range(_BATCH):
             row[j, i] = column[j]
+
+
+@step
+def _multiply(row: np.ndarray, other: np.ndarray) -> None:
+    for j in range(len(row)):
+        for i in range(_BATCH):
+            row[j, i] *= other[j, i]
 
 
 @step
