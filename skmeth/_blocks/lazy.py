@@ -1,19 +1,24 @@
 """Blocks of Dask arrays, as tasks for Dask's current scheduler."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from skmeth._blocks.progress import dask_progress
+from skmeth._blocks.progress import with_progress
 from skmeth._blocks.tasks import Block, Columns, Detail, Task
 from skmeth._blocks.threads import serial_blas
 
 T = TypeVar("T")
 Matrix: TypeAlias = Any  # dense, sparse, backed or Dask
 Delayed: TypeAlias = Any
+
+# Dask takes blocks in any order, and holds a chunk until every block that shares it is done. Given
+# a whole genome at once, it held 40% of the counts.
+_CALLS_AT_ONCE = 128
 
 
 def is_lazy(matrix: Matrix) -> bool:
@@ -49,11 +54,14 @@ def delay_tasks(
     return calls
 
 
-def compute(calls: Sequence[Delayed]) -> tuple[Any, ...]:
+def compute(calls: Sequence[Delayed]) -> Iterator[Any]:
+    """Yield the results in order."""
     import dask
 
-    with serial_blas(), dask_progress():
-        return dask.compute(*calls)
+    starts = range(0, len(calls), _CALLS_AT_ONCE)
+    batches = (dask.compute(*calls[start : start + _CALLS_AT_ONCE]) for start in starts)
+    with serial_blas():
+        yield from with_progress(chain.from_iterable(batches), len(calls), "block")
 
 
 def join_delayed(

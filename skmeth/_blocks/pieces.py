@@ -13,6 +13,7 @@ from skmeth._genome.coordinates import genome_order
 
 # Among this many CpGs of a mammal, the widest gap is of kilobases.
 PIECE_SITES = 2**12
+_LEAST_TASKS = 32  # so that a small genome is shared evenly among threads
 
 
 class Genome(NamedTuple):
@@ -39,7 +40,21 @@ class Genome(NamedTuple):
             cuts.append(first + int(gaps.argmax()))
         return [slice(a, b) for a, b in pairwise([*cuts, len(self.loci)])]
 
-    def task(self, piece: slice) -> Task[np.ndarray]:
-        """Its detail is the piece's loci."""
-        columns = piece if self.order is None else self.order[piece]
-        return Task(columns, piece.stop - piece.start, self.loci[piece])
+    def tasks(self, width: int) -> list[Task["Run"]]:
+        """Every piece once, in order. A task has about ``width`` sites, or one piece."""
+        pieces = self.pieces()
+        n = max(min(width // PIECE_SITES, len(pieces) // _LEAST_TASKS), 1)
+        tasks = []
+        for own in (pieces[first : first + n] for first in range(0, len(pieces), n)):
+            span = slice(own[0].start, own[-1].stop)
+            cuts = np.array([*(piece.start for piece in own), span.stop])
+            columns = span if self.order is None else self.order[span]
+            tasks.append(Task(columns, span.stop - span.start, Run(cuts, self.loci[span])))
+        return tasks
+
+
+class Run(NamedTuple):
+    """The neighbouring pieces of one task."""
+
+    cuts: np.ndarray  # counted along the genome
+    loci: np.ndarray

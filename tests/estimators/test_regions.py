@@ -11,6 +11,7 @@ from sweeps import regions as sweep
 
 import skmeth
 from skmeth import DifferentialRegions, RRBSQuantifier, datasets, io
+from skmeth._blocks import lazy, pieces
 
 
 def results(cpgs, y="group", **parameters):
@@ -230,3 +231,13 @@ def test_imprinted_loci_lead_among_the_haplotypes_of_mice(data):
         assert abs(found["start"] - known.start) < 500
         assert found["end"] > known.end - 500
         assert np.sign(found["difference"]) == -np.sign(known.meanDiff)
+
+
+def test_pieces_may_share_a_task_and_a_batch(monkeypatch, tmp_path):
+    cpgs, _ = datasets.simulate_regions(20_000)
+    expected = results(cpgs, n_jobs=1)
+    monkeypatch.setattr(pieces, "_LEAST_TASKS", 2)
+    monkeypatch.setattr(lazy, "_CALLS_AT_ONCE", 1)
+    cpgs.write_zarr(tmp_path / "counts.zarr", chunks=(6, 3000))
+    stored = anndata.experimental.read_lazy(tmp_path / "counts.zarr")
+    pd.testing.assert_frame_equal(results(stored, cpgs.obs["group"]), expected, check_exact=True)

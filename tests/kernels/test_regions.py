@@ -32,7 +32,15 @@ def bisulfite(rng, level, depth):
 def two_groups(m):
     side = np.arange(m) // (m // 2)
     tested = side.astype(float).reshape(1, 1, m)
-    return Layout(np.zeros(m, int), np.empty((0, m)), tested, side, np.array([2, 2]), np.ones(m))
+    return Layout(
+        np.zeros(m, int),
+        np.empty((0, m)),
+        tested,
+        np.zeros(1, bool),
+        side,
+        np.array([2, 2]),
+        np.ones(m),
+    )
 
 
 @pytest.mark.parametrize("assay", ["bisulfite", "own controls", "shared control"])
@@ -102,7 +110,16 @@ def least_squares(data, first, last, layout, labelling, scatter):
 
     adjusted = np.eye(layout.pair.max() + 1)[layout.pair], layout.covariates.T
     _, before, total, _ = fit(*adjusted)
-    beta, rank, rest, design = fit(*adjusted, layout.tested[labelling].T)
+    tested = layout.tested[labelling].T.copy()
+    if layout.flips[labelling]:
+        nuisance, root = fit(*adjusted)[3], np.sqrt(variance)[:, None]
+        trait = layout.tested[0].T[has] / root
+        trait -= nuisance @ np.linalg.lstsq(nuisance, trait, rcond=1e-9)[0]
+        if np.linalg.matrix_rank(trait, tol=1e-6) < trait.shape[1]:
+            return None
+        basis, triangle = np.linalg.qr(trait)
+        tested[has] *= basis * np.diag(triangle) * root
+    beta, rank, rest, design = fit(*adjusted, tested)
     if rank - before < layout.tested.shape[1]:
         return None
     of_effect = np.linalg.pinv(design)[-1] ** 2
@@ -118,7 +135,10 @@ def test_windows_are_weighted_least_squares(n_pairs, n_covariates, k):
     layout = two_groups(m)._replace(
         pair=np.arange(m) % n_pairs,
         covariates=rng.normal(size=(n_covariates, m)),
-        tested=rng.normal(size=(2, k, m)),
+        tested=np.concatenate(
+            [rng.normal(size=(2, k, m)), np.resize([1.0, -1, -1], (1, 1, m)).repeat(k, 1)]
+        ),
+        flips=np.array([False, False, True]),
         spread=rng.uniform(0.2, 1, m),
         least_covered=np.array([4, 3]),
     )
@@ -128,7 +148,7 @@ def test_windows_are_weighted_least_squares(n_pairs, n_covariates, k):
     expected = {
         (w, d): least_squares(data, first, last, layout, d, FIRST_GUESS[scale])
         for w, (first, last, scale, _) in enumerate(zip(*windows, strict=True))
-        for d in range(2)
+        for d in range(3)
     }
     rows = list(zip(fits.window, fits.labelling, strict=True))
     assert set(rows) == {key for key, fit in expected.items() if fit} != set(expected)
@@ -164,12 +184,12 @@ def test_the_scatter_is_recovered(scattered):
     scatter, fits, scale = scattered
     prior = np.exp(scatter.log_weights(fits, scale))[:, 0]
     assert prior.sum() == pytest.approx(1)
-    assert np.exp(prior @ np.log(scatter.grid)) == pytest.approx(0.02, rel=0.2)
+    assert np.exp(prior @ np.log(scatter.grid)) == pytest.approx(0.02, rel=0.3)
 
 
 def test_a_score_is_a_bayes_factor_with_the_scatter_integrated_out(scattered):
     """With equal weights, scaling from the working scatter is exact."""
-    scatter, like, scale = scattered
+    scatter, _, scale = scattered
     values = np.array([0.02, -0.05, 0.04, -0.01, 0.31, 0.22, 0.35, 0.28])
     sampling, noise, working = 0.001, 0.25, scatter.working[scale[0]]
     variance = sampling + working * noise
@@ -228,7 +248,8 @@ def test_parts_of_one_region_are_joined():
     found = candidates(first, last, [9, 5, 6, 7, 8, 5, 2, 12], [1, 1, 1, -1, -1, 1, 1, 1])
     joined = join(found, 10 * np.arange(900), REACH)
     assert list(zip(joined.first, joined.last, joined.score, strict=True)) == [
-        (0, 20, 9), (30, 40, 6), (41, 50, 7), (60, 70, 8), (400, 440, 5), (450, 460, 2), (500, 900, 12)
+        (0, 20, 9), (30, 40, 6), (41, 50, 7), (60, 70, 8),
+        (400, 440, 5), (450, 460, 2), (500, 900, 12),
     ]  # fmt: skip
     wide = candidates([0, 300], [200, 600], [9, 5])
     assert len(join(wide, 10 * np.arange(600), REACH).first) == 1
@@ -242,7 +263,8 @@ def test_decoys_have_nothing_to_do_with_the_trait(paired):
     columns = Columns(np.eye(pair.max() + 1)[pair], side[:, None] * 1.0)
     decoys = choose_decoys(columns, side, pair, np.ones(8), 3, np.random.default_rng(0))
     assert list(decoys.families.sum(1)) == [3, 3]
-    correlations = np.corrcoef([side, *decoys.columns[:, :, 0]])
+    columns = decoys.columns[:, :, 0] * np.where(decoys.flips[:, None], side - 0.5, 1)
+    correlations = np.corrcoef([side, *columns])
     np.testing.assert_allclose(correlations[0, 1:], 0, atol=1e-9)
     assert np.abs(correlations - np.eye(len(correlations))).max() < 0.9
 

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from skmeth._assays.trials import Assay
-from skmeth._blocks.pieces import PIECE_SITES, Genome
+from skmeth._blocks.pieces import PIECE_SITES, Genome, Run
 from skmeth._blocks.tasks import Block, join_columns
 from skmeth._kernels.differential.effects import Report
 from skmeth._kernels.differential.glm import Trials
@@ -65,12 +66,7 @@ class Scan(NamedTuple):
 
     def find(self, counts: Counts, genome: Genome) -> list[Candidates]:
         """The regions of the trait, and then of each decoy."""
-        pieces = genome.pieces()
-        parts = counts.map_tasks(self._search_piece, [genome.task(piece) for piece in pieces])
-        found = Candidates.of(
-            part._replace(first=part.first + piece.start, last=part.last + piece.start)
-            for part, piece in zip(parts, pieces, strict=True)
-        )
+        found = Candidates.of(counts.map_tasks(self._search_run, genome.tasks(counts.block_width)))
         own = partial(np.equal, found.labelling)
         labellings = range(len(self.search.layout.tested))
         return [join(found.take(own(d)), genome.loci, self.search.reach) for d in labellings]
@@ -88,9 +84,14 @@ class Scan(NamedTuple):
             first += task.width
         return join_columns(counts.map_tasks(self._measure_block, tasks))
 
-    def _search_piece(self, block: Block, loci: np.ndarray) -> Candidates:
-        data = _by_site(self.assay, block, len(loci), self.search.question)
-        return search_piece(data, loci, self.search)
+    def _search_run(self, block: Block, run: Run) -> Candidates:
+        data = _by_site(self.assay, block, len(run.loci), self.search.question)
+        parts = []
+        for start, stop in pairwise(run.cuts):
+            sites = np.arange(start, stop) - run.cuts[0]
+            part = search_piece(data.take(sites), run.loci[sites], self.search)
+            parts.append(part._replace(first=part.first + start, last=part.last + start))
+        return Candidates.of(parts)
 
     def _measure_block(self, block: Block, detail: tuple[np.ndarray, Known]) -> Block:
         bounds, known = detail
