@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pandas as pd
 
 import skmeth
 from skmeth import datasets, plotting
@@ -66,3 +67,15 @@ plotting.allele_share(screener, ax=axes[0])
 plotting.along_locus(levels, *locus, ax=axes[1])
 plotting.volcano(skmeth.DifferentialMethylation().fit(groups, groups.obs["group"]), ax=axes[2])
 save("overview")
+
+cpgs, _ = datasets.simulate_regions(20_000, (3, 3), 15)
+found = skmeth.DifferentialRegions().fit(cpgs, cpgs.obs["group"])
+calls = found.results_.query("differs")
+best = calls.loc[calls.query("n_sites > 25")["score"].idxmax()]
+gene = {"chrom": "chr1", "start": best["end"] - 300, "end": best["end"] + 5000, "strand": "+"}
+gene |= {"name": "a gene", "blockStarts": "0,900,5000", "blockSizes": "350,150,300"}
+_, axes = plt.subplots(1, 2, figsize=(10, 4.4), layout="constrained", width_ratios=[3, 2])
+plotting.region(cpgs, best, "group", calls=found, genes=pd.DataFrame([gene]), ax=axes[0])
+levels = skmeth.RRBSQuantifier(regions=calls).fit_transform(cpgs)
+plotting.region_heatmap(levels, cpgs.obs["group"], ax=axes[1])
+save("regions")

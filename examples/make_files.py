@@ -98,6 +98,7 @@ def make_files(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     genome = "".join(np.random.default_rng(0).choice(list("ACGT"), LENGTH))
     (folder / "genome.fa").write_text(f">chr1\n{genome}\n")
+    pysam.faidx(str(folder / "genome.fa"))
     write_enrichment(folder, genome)
     write_digest(folder, genome)
     write_bisulfite(folder)

@@ -56,10 +56,8 @@ def test_examples_run_on_real_data(run, data, name, folder, expected):
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_the_code_in_a_page_runs(page, request, run):
     text, names = page.read_text(), {}
-    if '"rrbs-encode-h1-k562"' in text:
-        Path("rrbs-encode-h1-k562").symlink_to(
-            request.getfixturevalue("data") / "rrbs-encode-h1-k562"
-        )
+    for folder in set(re.findall(r'"(rrbs-[\w-]+|errbs-[\w-]+|regions(?=/))', text)):
+        Path(folder).symlink_to(request.getfixturevalue("data") / folder)
     if '"demo' in text:
         run("make_files.py")
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):

@@ -23,7 +23,7 @@ from skmeth.plotting._genes import draw_genes, genes_in_view
 from skmeth.plotting._groups import Palette, palette
 
 _LEAST_FLANK = 500  # bases
-_SMOOTHED = 1 / 40  # of the sites in view are in a running level
+_SMOOTHED = 1 / 20  # of the sites in view are in a running level
 _LEAST_SMOOTHED = 3
 _BREAK = 0.15  # of the view's width: a line is not drawn across a wider gap
 _MOST_POINTS = 5000  # more would hide the lines
@@ -141,7 +141,7 @@ def _read_locus(locus: pd.Series | str) -> _Locus:
 def _read_view(adata: AnnData, span: _Locus, levels: pd.DataFrame | None) -> _View:
     counts = find_assay_counts(adata, None, mc_layer=keys.MC, control=keys.MSPI, n_jobs=1)
     places = require_coordinates(find_coordinates(adata), "A figure of a region")
-    first, last = places.locate(pd.Categorical([span.chrom] * 2), np.array(span[1:]))
+    first, last = places.locate(pd.Series([span.chrom] * 2), np.array(span[1:]))
     columns = np.flatnonzero((places.loci > first) & (places.loci <= last))
     if not len(columns):
         raise ValueError(

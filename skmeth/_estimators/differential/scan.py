@@ -1,6 +1,5 @@
 """Run the search for regions over the pieces of a genome, and measure what it finds."""
 
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from skmeth._assays.trials import Assay
 from skmeth._blocks.pieces import PIECE_SITES, Genome, Run
-from skmeth._blocks.tasks import Block, join_columns
+from skmeth._blocks.tasks import Block, Task, join_columns
 from skmeth._kernels.differential.effects import Report
 from skmeth._kernels.differential.glm import Trials
 from skmeth._kernels.differential.question import Question
@@ -80,7 +79,7 @@ class Scan(NamedTuple):
         tasks, first = [], 0
         for task in regions.tasks(counts):
             own = Known(*(each[first : first + task.width] for each in known))
-            tasks.append(replace(task, detail=(task.detail, own)))
+            tasks.append(Task(task.columns, task.width, (task.detail, own)))
             first += task.width
         return join_columns(counts.map_tasks(self._measure_block, tasks))
 

@@ -11,7 +11,7 @@ from skmeth._kernels.regions.windows import SIZES
 # By size: a site's own overdispersion averages out, and a region's does not.
 FIRST_GUESS = 0.01 + 0.03 / SIZES
 
-_LOG_RANGE = np.log([1e-4, 3])  # from an SD of 0.005 at a level of one half, to all or none
+_LOG_RANGE = np.log(1e-4), np.log(3)  # from an SD of 0.005 at a level of one half, to all or none
 _LEAST_NODES, _MOST_NODES = 16, 64
 _RATE_EDGES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95])
 _N_STRATA = len(_RATE_EDGES) + 1

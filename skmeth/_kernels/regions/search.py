@@ -32,7 +32,7 @@ from skmeth._kernels.regions.windows import (
 )
 
 _LEAST_SQUARES = 5.0  # a window that explains fewer is not scored, which spares 97% of them
-_SURE_SCORE = 7.0  # a null genome has about one region of this score in 100,000 sites
+_SURE_SCORE = 7.0  # chance gives about one region of this score in 10,000 sites
 _FILL = 0.25  # of a typical effect: the sites between a block's parts must differ by so much
 
 

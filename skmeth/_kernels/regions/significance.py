@@ -7,8 +7,8 @@ import numpy as np
 from skmeth._kernels.regions.candidates import Candidates
 from skmeth._kernels.regions.windows import OVERLAPS
 
-LEAST_SCORE = 1.0  # weaker regions are not kept: under the null, one turns up every 200 sites
-# Without decoys: the null regions of a score over 0, for each site. Decoys give about 0.013.
+LEAST_SCORE = 1.0  # weaker regions are not kept: under the null, one turns up every 100 sites
+# Without decoys, null regions for each site, times e to their score. One against one has 0.02.
 _NULL_RATE = 0.1
 _TAIL = 20  # decoy regions: they fix the tail's height within a quarter
 _CALLED = 0.05  # the intervals hold for the calls at this FDR

@@ -9,9 +9,7 @@ from skmeth._kernels.differential.glm import Regression
 from skmeth._kernels.distributions import ratio
 from skmeth._kernels.regions.cells import Cells
 
-_MAX_TILT = (
-    0.25  # in log odds: 0.06 at a level of one half, as between real libraries of one tissue
-)
+_MAX_TILT = 0.25  # in log odds: 0.06 at a level of one half; more is taken as biology
 _MAX_ERRORS = 4.0  # a gap between groups of more standard errors is not the libraries' alone
 
 
