@@ -42,7 +42,7 @@ def with_contrast(trait: Trait, contrast: ContrastLike) -> Trait:
 
 def crossed(trait: Trait, factor: Trait) -> Trait:
     """Test whether the trait's differences change with a factor. A scenario is one of each."""
-    groups = None
+    groups: list[Hashable] | None = None
     if trait.groups is not None and factor.groups is not None:
         groups = [f"{one}_{other}" for one in trait.groups for other in factor.groups]
     n_first, n_second = len(trait.scenarios), len(factor.scenarios)
