@@ -11,6 +11,7 @@ LEAST_SCORE = 1.0  # weaker regions are not kept: under the null, one turns up e
 # Without decoys, null regions for each site, times e to their score. One against one has 0.02.
 _NULL_RATE = 0.1
 _TAIL = 20  # decoy regions: they fix the tail's height within a quarter
+_TAIL_WORTH = 10  # independent ones, for the tail's length: an outlier shows in several decoys
 _CALLED = 0.05  # the intervals hold for the calls at this FDR
 
 
@@ -44,14 +45,15 @@ def _unexplained(decoy: Candidates, true: Candidates) -> np.ndarray:
 
 
 def _at_least(scores: np.ndarray, decoy_scores: np.ndarray) -> np.ndarray:
-    """How many decoy regions reach each score. Where few do, an exponential tail stands in."""
+    """How many decoy regions reach each score. Where few do, a fitted tail stands in."""
     ranked = np.sort(decoy_scores)
     counted = len(ranked) - np.searchsorted(ranked, scores)
     top = ranked[-_TAIL:]
     base = ranked[-_TAIL - 1] if len(ranked) > _TAIL else LEAST_SCORE
     # The log of a right Bayes factor has a tail that falls by e in each unit, or sooner.
     length = max((top - base).sum() / max(len(top), 1), 1)
-    return np.maximum(counted, (len(top) + 1) * np.exp(-np.maximum(scores - base, 0) / length))
+    beyond = np.maximum(scores - base, 0) / length
+    return np.maximum(counted, (len(top) + 1) * (1 + beyond / _TAIL_WORTH) ** -_TAIL_WORTH)
 
 
 def picked_share(qvalue: np.ndarray, sizes: np.ndarray, n_sites: int) -> np.ndarray:
