@@ -241,3 +241,59 @@ def test_pieces_may_share_a_task_and_a_batch(monkeypatch, tmp_path):
     cpgs.write_zarr(tmp_path / "counts.zarr", chunks=(6, 3000))
     stored = anndata.experimental.read_lazy(tmp_path / "counts.zarr")
     pd.testing.assert_frame_equal(results(stored, cpgs.obs["group"]), expected, check_exact=True)
+
+
+def stretches(shares, depth=30, seed=0):
+    """Each sample has its share of a rise over 20 sites in every 200. Sites are 100 bases apart."""
+    level = 0.2 + np.outer(shares, np.arange(5000) % 200 < 20)
+    cpgs, _ = datasets.simulate_rrbs(5000, len(level), depth, levels=level, random_state=seed)
+    cpgs.var["pos"] = 100 * np.arange(1, 5001)
+    return cpgs
+
+
+@pytest.mark.parametrize("design", ["contrast", "interaction"])
+def test_sites_that_one_group_lacks_leak_no_untested_effect(design):
+    cell = np.repeat(np.arange(4), 8)
+    cpgs = stretches(0.6 * (cell >= 2))
+    cpgs = without_reads(cpgs, slice(8, 16), np.random.default_rng(0).random(5000) < 0.5)
+    cpgs.obs = cpgs.obs.assign(cell=cell, treated=cell % 2, time=cell // 2)
+    if design == "contrast":
+        assert len(calls(cpgs, "cell", contrast=(1, 0))) <= 1
+    else:
+        assert len(calls(cpgs, "treated", interaction="time")) <= 1
+
+
+@pytest.mark.parametrize("reference", [None, 0])
+def test_a_least_difference_is_that_of_the_farthest_of_many_groups(reference):
+    y = np.repeat(np.arange(6), 4)
+    cpgs = stretches(0.4 * (y == 1))
+    assert len(calls(cpgs, y, min_difference=0.2, reference=reference)) == 25
+    assert calls(cpgs, y, min_difference=0.45, reference=reference).empty
+
+
+def test_the_scale_of_a_contrast_only_scales_its_difference():
+    y = np.repeat(np.arange(3), 3)
+    cpgs = stretches(0.4 * (y == 1))
+    unit, tenth = (
+        calls(cpgs, y, contrast={1: s, 0: -s / 2, 2: -s / 2}, min_difference=0.1 * s)
+        for s in (1, 0.1)
+    )
+    assert len(unit) == 25
+    columns = ["difference", "lower", "upper"]
+    pd.testing.assert_frame_equal(tenth[columns], 0.1 * unit[columns])
+
+
+@pytest.mark.parametrize("estimator", [DifferentialRegions, skmeth.DifferentialMethylation])
+def test_an_interaction_with_an_age_that_one_group_never_reaches(estimator):
+    y, age = np.repeat([0, 1], 3), np.array([40.5, 52, 61, 25, 33, 38])
+    cpgs = stretches(0.04 * y * (age - 25))
+    cpgs.obs["age"] = age
+    found = estimator(interaction="age").fit(cpgs, y).results_
+    assert found.nsmallest(20, "qvalue")["difference"].median() > 0
+
+
+def test_the_two_strands_of_a_snp_make_no_region():
+    shift = -0.7 * (np.arange(10_000) // 2 % 50 == 25)
+    cpgs = planted(shift, depth=10)
+    cpgs.var["pos"] = 100 * (1 + np.arange(10_000) // 2) + np.arange(10_000) % 2
+    assert len(calls(cpgs)) <= 1

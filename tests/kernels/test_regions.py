@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from scipy import special, stats
+from sklearn.linear_model import Ridge
 
 from skmeth._kernels.differential.glm import Regression, Trials
 from skmeth._kernels.regions import edges
+from skmeth._kernels.regions.adjustment import adjust_sites
 from skmeth._kernels.regions.bulk import READ_LENGTHS, Dependence
 from skmeth._kernels.regions.candidates import Candidates, join
 from skmeth._kernels.regions.cells import running_sums, to_cells
@@ -62,6 +64,17 @@ def test_a_residual_has_the_mean_and_variance_that_it_claims(assay):
     standard = cells.residual * np.sqrt(cells.exposure / cells.noise[:, None])
     assert standard.mean() == pytest.approx(0, abs=0.02)
     assert standard.var() == pytest.approx(1, abs=0.03)
+
+
+def test_each_site_loses_its_ridge_regression():
+    rng = np.random.default_rng(0)
+    cells = to_cells(bisulfite(rng, rng.random((9, 5)), 4), model())
+    covariates = rng.normal(0, 1 / 3, (2, 9))
+    found = adjust_sites(cells, covariates).residual
+    for i, residual in enumerate(cells.residual):
+        weight = cells.worth[i] / cells.noise[i]
+        fitted = Ridge(1 / 0.2**2).fit(3 * covariates.T, residual, weight).predict(3 * covariates.T)
+        np.testing.assert_allclose(found[i], residual - fitted + np.average(fitted, weights=weight))
 
 
 def test_windows_keep_to_their_gaps_and_reach_every_site():
@@ -260,7 +273,7 @@ def test_parts_of_one_region_are_joined():
 def test_decoys_have_nothing_to_do_with_the_trait(paired):
     side = np.repeat([0, 1], 4)
     pair = np.tile(np.arange(4), 2) * paired
-    columns = Columns(np.eye(pair.max() + 1)[pair], side[:, None] * 1.0)
+    columns = Columns(np.eye(pair.max() + 1)[pair], side[:, None] * 1.0, np.eye(1))
     decoys = choose_decoys(columns, side, pair, np.ones(8), 3, np.random.default_rng(0))
     assert list(decoys.families.sum(1)) == [3, 3]
     columns = decoys.columns[:, :, 0] * np.where(decoys.flips[:, None], side - 0.5, 1)

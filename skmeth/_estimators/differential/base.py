@@ -112,7 +112,9 @@ class GroupComparison(FdrSelector):
             sides=trait.sides,
             least_covered=np.minimum(sizes, self.min_samples if grouped else 0),
             from_first=len(sizes) == 2 or self.reference is not None or trait.contrasts is not None,
-            min_difference=None if self.min_difference == AUTO else float(self.min_difference),
+            min_difference=None
+            if self.min_difference == AUTO
+            else float(self.min_difference) / trait.weight,
             contrasts=trait.contrasts,
         )
 

@@ -37,7 +37,9 @@ def with_contrast(trait: Trait, contrast: ContrastLike) -> Trait:
             f"contrast={contrast!r} does not compare groups. Give weights that sum to 0, and are "
             "not all 0."
         )
-    return trait._replace(contrasts=weights[None])
+    # Thresholds and priors are for differences in level, whatever the scale of the user's weights.
+    weight = float(weights[weights > 0].sum())
+    return trait._replace(contrasts=weights[None] / weight, unit=1 / weight, weight=weight)
 
 
 def crossed(trait: Trait, factor: Trait) -> Trait:
@@ -55,6 +57,7 @@ def crossed(trait: Trait, factor: Trait) -> Trait:
         groups=groups,
         unit=trait.unit * factor.unit,
         contrasts=np.kron(_contrasts(trait), _contrasts(factor)),
+        weight=trait.weight,
     )
 
 

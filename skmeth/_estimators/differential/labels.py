@@ -29,6 +29,7 @@ class Trait(NamedTuple):
     groups: list[Hashable] | None  # their names, the reference first; None if continuous
     unit: float  # how far apart two scenarios are
     contrasts: np.ndarray | None = None  # rows of weights on scenarios; None tests any difference
+    weight: float = 1.0  # of the contrast as it was given, to its row here
 
 
 def read_trait(y: Labels | None, samples: pd.Index, kind: str, reference: Hashable) -> Trait:

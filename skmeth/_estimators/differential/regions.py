@@ -68,8 +68,8 @@ class DifferentialRegions(GroupComparison):
         Have ``transform`` keep this many regions, those of highest score, in place of the calls.
         A new number needs no new fit.
     min_sites : int or "auto", default="auto"
-        The fewest sites of a region. ``"auto"`` is 3 for bisulfite counts, so that a SNP in one
-        CpG makes none, and 1 for tags.
+        The fewest sites of a region. The two strands of a CpG count as one. ``"auto"`` is 3 for
+        bisulfite counts, so that a SNP in one CpG seldom makes a region, and 1 for tags.
     max_gap : int, default=1000
         The most bases between neighbouring sites of a region. A block of a hundred sites or
         more may cross wider gaps.

@@ -97,17 +97,20 @@ def learn_bias(
     return Bias(
         at_floor=scenario_shifts(ends.floor, model) / floor_share,
         at_ceiling=scenario_shifts(ends.ceiling, model) / ceiling_share,
-        log_sd=np.nan_to_num(_side_means(log_sd, sides)),
-        best_floor=float(np.nanmin(_side_means(ends.floor, sides), initial=1)),
+        log_sd=np.nan_to_num(_side_means(log_sd, sides, len(model.scenarios))),
+        best_floor=float(
+            np.nanmin(_side_means(ends.floor, sides, len(model.scenarios)), initial=1)
+        ),
         floor_limit=np.interp(n_sites, [_FEW_SITES, _SURE_SITES], [_PASSING_SHIFT, _MAX_SHIFT]),
         ceiling_limit=_MAX_LOSS if model.proportion else _MAX_SHIFT,
         small=_SMALL_SHARE * float(np.clip(_known_mean(ends.ceiling - ends.floor), 0, 1)),
     )
 
 
-def _side_means(values: np.ndarray, sides: np.ndarray) -> np.ndarray:
+def _side_means(values: np.ndarray, sides: np.ndarray, n_sides: int) -> np.ndarray:
     known = np.isfinite(values)
-    return ratio(np.bincount(sides, np.where(known, values, 0)), np.bincount(sides, known))
+    sums = np.bincount(sides, np.where(known, values, 0), n_sides)
+    return ratio(sums, np.bincount(sides, known, n_sides))
 
 
 def _known_mean(values: np.ndarray) -> float:

@@ -5,12 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from skmeth._kernels.differential.allowance import (
-    Bias,
-    Contrast,
-    library_shift,
-)
+from skmeth._kernels.differential.allowance import Bias, Contrast, library_shift
 from skmeth._kernels.differential.question import Question
+from skmeth._kernels.distributions import ratio
 from skmeth._kernels.regions.regression import Fits
 from skmeth._kernels.regions.scatter import Scatter, inflation, log_density
 from skmeth._kernels.regions.tilts import Tilts
@@ -46,14 +43,34 @@ def effect_size(effect: np.ndarray, information: np.ndarray) -> np.ndarray:
 
 
 def beyond_libraries(
-    fits: Fits, question: Question, bias: Bias, tilts: Tilts, effects: Effects
+    fits: Fits,
+    question: Question,
+    to_contrasts: np.ndarray,
+    bias: Bias,
+    tilts: Tilts,
+    effects: Effects,
 ) -> np.ndarray:
     """(G10): the part (rows,) of the trait's effect that the libraries cannot have made."""
-    with_tilts = fits.effect + np.outer(fits.noise, tilts.of_trait)
-    size = np.minimum(*(effect_size(each, fits.information) for each in (fits.effect, with_tilts)))
-    if question.min_difference is not None:
-        return np.maximum(size - question.min_difference * abs(question.scale.span), 0)
+    both = fits.effect, fits.effect + np.outer(fits.noise, tilts.of_trait)
+    size = np.minimum(*(effect_size(each, fits.information) for each in both))
+    largest = np.minimum(*(_largest(each @ to_contrasts.T, question) for each in both))
+    if question.min_difference is None:
+        allowed = _by_libraries(fits, largest, question, bias)
+        # (D16) doubles the gap to be safe, and a negligible effect is allowed for already.
+        allowed = np.maximum(allowed - effects.negligible, allowed / 2)
+    else:
+        allowed = np.asarray(question.min_difference * abs(question.scale.span))
+    return size * np.nan_to_num(ratio(np.maximum(largest - allowed, 0), largest))
 
+
+def _largest(contrasts: np.ndarray, question: Question) -> np.ndarray:
+    """The size of the difference that would be reported."""
+    if question.from_first:
+        return np.abs(contrasts).max(1)
+    return contrasts.max(1, initial=0) - contrasts.min(1, initial=0)
+
+
+def _by_libraries(fits: Fits, size: np.ndarray, question: Question, bias: Bias) -> np.ndarray:
     rows = question.contrast_rows
     # One effect has a direction. Of several, any may be the one that the libraries made.
     directions = [np.sign(fits.effect[:, 0])] if len(rows) == 1 else [1, -1]
@@ -65,9 +82,7 @@ def beyond_libraries(
             contrast = Contrast(np.broadcast_to(weights, rates.shape), np.clip(rates, 0, 1))
             shift = library_shift(contrast, np.asarray(direction), bias)
             allowed = np.maximum(allowed, shift)
-    # (D16) doubles the gap to be safe, and a negligible effect is allowed for already.
-    allowed = np.maximum(allowed - effects.negligible, allowed / 2)
-    return np.maximum(size - allowed, 0)
+    return allowed
 
 
 def weigh(

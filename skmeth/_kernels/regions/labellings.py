@@ -15,10 +15,11 @@ _SAME = 0.9  # a squared correlation at which a second decoy adds little
 
 
 class Columns(NamedTuple):
-    """The model matrix, turned so that the coefficients of ``tested`` are the contrasts."""
+    """The model matrix, turned so that ``tested`` has the contrasts, each given those before it."""
 
     adjusted: np.ndarray  # (m, p)
     tested: np.ndarray  # (m, k)
+    to_contrasts: np.ndarray  # (k, k), from their coefficients
 
 
 class Decoys(NamedTuple):
@@ -35,7 +36,8 @@ def split_columns(question: Question, weight: np.ndarray) -> Columns:
     adjusted = np.column_stack([others, trait @ linalg.null_space(contrasts)])
     tested = trait @ np.linalg.pinv(contrasts)
     triangle = np.linalg.qr(_whitened(tested, adjusted, weight), mode="r")
-    return Columns(adjusted, tested @ np.linalg.inv(triangle / np.diag(triangle)[:, None]))
+    turn = np.linalg.inv(triangle / np.diag(triangle)[:, None])
+    return Columns(adjusted, tested @ turn, turn)
 
 
 def within_pairs(adjusted: np.ndarray, pair: np.ndarray) -> np.ndarray:
@@ -57,7 +59,7 @@ def choose_decoys(
 ) -> Decoys:
     """(G13): up to ``n_each`` of each family. The arrays (m,) may be in any order of samples."""
     order = np.argsort(weight, kind="stable")  # the draws then owe nothing to the user's order
-    adjusted, tested = (each[order] for each in columns)
+    adjusted, tested = columns.adjusted[order], columns.tested[order]
     side, pair, weight = side[order], _renumber(pair[order]), weight[order]
     true = _whitened(tested, adjusted, weight)
     signs = _flips(side, pair, rng)[:, :, None] * np.ones_like(true)

@@ -9,6 +9,7 @@ from skmeth._kernels.differential.comparison import bias_of
 from skmeth._kernels.differential.dispersion import learn_spread
 from skmeth._kernels.differential.glm import Trials
 from skmeth._kernels.differential.question import Question
+from skmeth._kernels.regions.adjustment import adjust_sites
 from skmeth._kernels.regions.bulk import Dependence, learn_dependence
 from skmeth._kernels.regions.cells import Cells, running_sums, to_cells
 from skmeth._kernels.regions.evidence import expected_effects
@@ -48,7 +49,7 @@ def learn_search(
     spread = learn_spread(sample.tiles, model, question.sides) if question.grouped else model.spread
     weight = _typical_weights(cells, spread)
     columns = split_columns(question, weight)
-    tilts = learn_tilts(cells, *columns, question.scale.log_sd)
+    tilts = learn_tilts(cells, columns.adjusted, columns.tested, question.scale.log_sd)
 
     covariates = within_pairs(columns.adjusted, pair)
     trait = np.ascontiguousarray(columns.tested.T[None])
@@ -62,7 +63,8 @@ def learn_search(
     if unreplicated:
         reads = learn_dependence(data, cells, loci, libraries, model.proportion)
     windows = _some_windows(loci, reach, reads)
-    fits = fit_windows(running_sums(tilts.level(cells)), windows, layout, FIRST_GUESS, 0.0)
+    sums = running_sums(adjust_sites(tilts.level(cells), covariates))
+    fits = fit_windows(sums, windows, layout, FIRST_GUESS, 0.0)
     scale = windows.scale[fits.window]
     scatter = (
         learn_bulk(fits, scale, effects.typical) if unreplicated else learn_scatter(fits, scale)
@@ -72,7 +74,18 @@ def learn_search(
     decoys = choose_decoys(columns, question.sides, pair, weight, n_decoys, rng)
     tested = np.ascontiguousarray(np.concatenate([trait, decoys.columns.transpose(0, 2, 1)]))
     layout = layout._replace(tested=tested, flips=np.r_[flips, decoys.flips])
-    return Search(question, reach, reads, layout, decoys.families, bias, tilts, effects, scatter)
+    return Search(
+        question=question,
+        reach=reach,
+        reads=reads,
+        layout=layout,
+        families=decoys.families,
+        bias=bias,
+        tilts=tilts,
+        effects=effects,
+        scatter=scatter,
+        to_contrasts=columns.to_contrasts,
+    )
 
 
 def _typical_weights(cells: Cells, spread: np.ndarray) -> np.ndarray:

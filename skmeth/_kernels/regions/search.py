@@ -7,6 +7,7 @@ import numpy as np
 from skmeth._kernels.differential.allowance import Bias
 from skmeth._kernels.differential.glm import Trials
 from skmeth._kernels.differential.question import Question
+from skmeth._kernels.regions.adjustment import adjust_sites
 from skmeth._kernels.regions.bulk import Dependence
 from skmeth._kernels.regions.candidates import Candidates
 from skmeth._kernels.regions.cells import Cells, Sums, running_sums, to_cells
@@ -48,6 +49,7 @@ class Search(NamedTuple):
     tilts: Tilts
     effects: Effects
     scatter: Scatter
+    to_contrasts: np.ndarray  # (k, k), from the effects
     keeps_all: bool = False  # of the trait's regions, however weak
 
 
@@ -61,6 +63,7 @@ def search_piece(data: Trials, loci: np.ndarray, search: Search) -> Candidates:
     shared = shared_sites(data, search.question.sides)
     sites, loci = np.flatnonzero(shared), loci[shared]
     cells = search.tilts.level(to_cells(data.take(shared), search.question.model))
+    cells = adjust_sites(cells, search.layout.covariates)
     windows = list_windows(loci, search.reach, search.reads, OVERLAPS)
     working = search.scatter.working
     least = 0.0 if search.keeps_all else _LEAST_SQUARES
@@ -73,14 +76,16 @@ def search_piece(data: Trials, loci: np.ndarray, search: Search) -> Candidates:
     fits, score = fits.take(best_first), score[best_first]
     windows = windows.take(fits.window)
     seeds = _seeds(fits, windows, score, search)
+    cpg = np.cumsum(np.diff(loci, prepend=loci[:1]) != 1)  # its two strands count as one site
     parts = []
     for labelling, profile in enumerate(_profiles(cells, loci, search)):
         own = np.flatnonzero(fits.labelling == labelling)
         owner = grow(Seeds(*(each[own] for each in seeds)), profile)
         bounds = np.flatnonzero(np.diff(owner, prepend=FREE, append=FREE))
+        first, last = bounds[:-1], bounds[1:]
         # A window whose evidence is that of a site or two, as at a SNP, has shrunk to those.
-        kept = (owner[bounds[:-1]] != FREE) & (np.diff(bounds) >= search.reach.min_sites)
-        first, last = bounds[:-1][kept], bounds[1:][kept]
+        kept = (owner[first] != FREE) & (cpg[last - 1] - cpg[first] + 1 >= search.reach.min_sites)
+        first, last = first[kept], last[kept]
         parts.append([own[owner[first]], first, last])
 
     seed, first, last = np.concatenate(parts, axis=1)
@@ -126,7 +131,12 @@ def _score(fits: Fits, scale: np.ndarray, search: Search) -> np.ndarray:
     size = effect_size(fits.effect, fits.information)
     true = fits.labelling == 0
     size[true] = beyond_libraries(
-        fits.take(true), search.question, search.bias, search.tilts, search.effects
+        fits.take(true),
+        search.question,
+        search.to_contrasts,
+        search.bias,
+        search.tilts,
+        search.effects,
     )
     return weigh(fits, scale, size, search.scatter, search.effects)
 
