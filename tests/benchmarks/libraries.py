@@ -1,4 +1,4 @@
-"""Simulated methylation libraries, as sorted and indexed BAM files with their truth."""
+"""Methylation libraries as sorted and indexed BAM files: simulated, or real ones repeated."""
 
 from array import array
 from pathlib import Path
@@ -152,3 +152,44 @@ def long_reads(path, reference, n_reads, rng, *, length=10_000, codes="m", indel
             out.write(read)
     pysam.index(str(path))
     return path
+
+
+def repeated(path, bam, fasta, megabytes):
+    """A small real BAM over and over, each copy on its own contig. Returns it and its FASTA.
+
+    A contig holds only the stretches that reads cover. Without a FASTA, the reads give its bases.
+    """
+    with pysam.AlignmentFile(str(bam)) as file:
+        reads = [read for read in file if not read.is_unmapped]
+    start, end = np.array([(read.reference_start, read.reference_end) for read in reads]).T
+    covered = np.zeros(end.max(), bool)
+    for own in map(slice, start, end):
+        covered[own] = True
+    if fasta is None:
+        bases = np.full(len(covered), A, np.uint8)
+        for read in filter(lambda read: read.query_sequence, reads):
+            offset, at = np.transpose(read.get_aligned_pairs(matches_only=True))
+            bases[at] = np.frombuffer(read.query_sequence.encode(), np.uint8)[offset]
+    else:
+        with pysam.FastaFile(str(fasta)) as file:
+            bases = np.frombuffer(file.fetch(reads[0].reference_name).encode(), np.uint8)
+    contig, kept = bases[: len(covered)][covered].tobytes().decode(), np.flatnonzero(covered)
+    for read in reads:
+        places = kept.searchsorted([read.reference_start, read.next_reference_start])
+        read.reference_start, read.next_reference_start = places
+
+    names = [f"copy{i}" for i in range(1 + int(megabytes * 1e6 / bam.stat().st_size))]
+    path.with_name("genome.fa").write_text("".join(f">{name}\n{contig}\n" for name in names))
+    header = pysam.AlignmentHeader.from_references(names, [len(contig)] * len(names))
+    reads = [pysam.AlignedSegment.from_dict(_on_first_copy(read), header) for read in reads]
+    with pysam.AlignmentFile(str(path), "wb", header=header) as out:
+        for number in range(len(names)):
+            for read in reads:
+                read.reference_id = read.next_reference_id = number
+                out.write(read)
+    pysam.index(str(path))
+    return path, path.with_name("genome.fa")
+
+
+def _on_first_copy(read):
+    return read.to_dict() | {"ref_name": "copy0", "next_ref_name": "="}

@@ -386,6 +386,7 @@ WITH_TAGS = f"0 1 400M {PLAIN} MM:Z:C+m?,1; ML:B:C,9"
         (PLAIN.replace("C", "T"), f"0 1 400M {CONVERTED} XG:Z:CT", {}, "not a converted copy"),
         (PLAIN, f"4 1 * {PLAIN} MM:Z:C+m?;", {}, "no aligned read"),
         (PLAIN, f"0 1 400M {CONVERTED} XG:Z:CT", {"modification": "h"}, "cannot give modification"),
+        (PLAIN, f"0 1 400M {PLAIN} MM:Z:C+m?,1;", {}, "no ML tags.*min_probability=0"),
         (PLAIN, WITH_TAGS, {"modification": "6mA"}, r"its MM tags have \['m'\]"),
         (PLAIN, WITH_TAGS, {"modification": ["m", "a"]}, "codes of one base"),
         (PLAIN, WITH_TAGS, {"context": "CHH"}, "gives a call; left out: .*no_call"),
@@ -404,6 +405,13 @@ WITH_TAGS = f"0 1 400M {PLAIN} MM:Z:C+m?,1; ML:B:C,9"
 def test_wrong_files_and_parameters_are_named(count, reference, read, options, message):
     with pytest.raises(ValueError, match=message):
         count(reference, read, **options)
+
+
+def test_more_sites_than_fit_in_memory_are_refused(count, monkeypatch):
+    monkeypatch.setattr("skmeth.io._alignments.methylation.genome.physical_memory", lambda: 3000)
+    assert count(PLAIN, WITH_TAGS).n_vars == 1
+    with pytest.raises(MemoryError, match="regions="):
+        count(PLAIN, WITH_TAGS, context=None)
 
 
 def test_a_reference_of_other_contigs(messy, save):

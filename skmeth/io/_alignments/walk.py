@@ -25,6 +25,9 @@ _INDEX_WINDOW = 2**14  # bases; an index leads to the start of one, and no neare
 # samtools takes about four times as long over a byte as we do, and as long to start as we take
 # over 16 MB. So it picks out a BAM's reads only where that spares more.
 _SAMTOOLS_COST, _SAMTOOLS_START_BYTES = 4, 2**24
+# glibc hands freed memory back to the system, beyond twice the largest block that it has seen
+# freed. To fetch it again for each piece took a third of the time, so it is shown one this large.
+_WORKING_BYTES = 2**24
 
 
 class _Job(NamedTuple):
@@ -48,6 +51,7 @@ def walk(
     Reads that the filters object to are there too, with that as their ``verdict``. Tallies run on
     threads. ``within`` lets the walk skip the fragments that lie outside it; it may not.
     """
+    np.empty(_WORKING_BYTES, np.uint8)  # never touched, and freed at once
     n_threads = effective_n_jobs(n_jobs)
     bounds = axis.bounds(header)
     batcher = Batcher(header, bounds, filters, join_mates=join_mates)

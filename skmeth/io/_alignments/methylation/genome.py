@@ -9,12 +9,14 @@ import numpy as np
 from skmeth._genome.contigs import plain_contig
 from skmeth._genome.cytosines import CG, COMPLEMENT, MINUS, PLUS, UNSTATED, from_reference
 from skmeth._genome.reference import Reference
+from skmeth._layout.storage import physical_memory
 from skmeth.io._alignments.axis import Axis, Spans
 from skmeth.io._alignments.headers import Header
 from skmeth.io._alignments.hits import Places
 from skmeth.io._fasta import contigs
 
 _SCAN = 2**20  # bases at a time, which keeps the scan in the cache
+_TARGET_BYTES = 28  # its place, its kind, its share of the bins, and its counters
 
 
 class Targets(NamedTuple):
@@ -70,6 +72,7 @@ class Genome:
     def _scan(self, base: str, contexts: list[int] | None, within: Spans | None) -> Targets:
         scanned = self._known if within is None else within.widened(1)  # takes in a CpG's C
         parts = [(np.empty(0, np.int64), np.empty(0, np.int8), np.empty(0, np.int8))]
+        room = (physical_memory() - self.axis.size) // _TARGET_BYTES
         for start in range(0, self.axis.size, _SCAN):
             spans = scanned.between(start, start + _SCAN)
             if not len(spans.start):
@@ -85,6 +88,12 @@ class Genome:
                 partner = at + (context == CG) * np.where(strand == PLUS, 1, -1)
                 keep &= within.hold(at) | within.hold(partner)
             parts.append((at[keep], strand[keep], context[keep]))
+            room -= np.count_nonzero(keep)
+            if room < 0:
+                raise MemoryError(
+                    f"{self.name} has more sites of this kind than fit in memory. Count some "
+                    "contigs at a time with regions=, or ask for fewer with context=."
+                )
         at, strand, context = map(np.concatenate, zip(*parts, strict=True))
         return Targets(Places.of(at), strand, context)
 

@@ -221,6 +221,13 @@ def _of_tags(sample: _Sample, genome: Genome, rules: Rules, n_jobs: int | None) 
             f"{path} has no calls of the modification {asked}: its MM tags have {sorted(marks)}. "
             "Ask for what it has with modification=."
         )
+    has_ml = any((batch.reads["ml_at"] != ABSENT).any() for batch in batches)
+    if not has_ml and rules.min_probability != 0:
+        raise ValueError(
+            f"{path} has MM tags but no ML tags, so every base that a basecaller lists would count "
+            "as modified. Keep both with samtools fastq -T MM,ML; or, if its MM tags list only the "
+            "modified bases, give min_probability=0."
+        )
     caller = TagCaller(
         Filters(rules.min_mapq, bool(rules.keep_duplicates), rules.proper_pairs),
         asked,
