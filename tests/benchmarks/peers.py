@@ -183,7 +183,9 @@ def bcftools():
         )
         options = "-B", "-a", "AD", "-f", fasta, "-T", targets, "-Ou", "-o", Path(folder, "out.bcf")
         theirs = command_seconds("bcftools", "mpileup", *options, *bams)
-        ours = measure(io.count_alleles, bams, variants, heterozygous=True).seconds
+        ours = warm(
+            lambda x: io.count_alleles(x, variants, heterozygous=True), bams[0], bams
+        ).seconds
     yield row(
         "count_alleles, 4 x 2 million reads",
         ours,

@@ -3,16 +3,26 @@
 import resource
 import shutil
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import libraries
 import numpy as np
-from measure import command_seconds, isolated, measure
+from measure import DATA, command_seconds, isolated, measure
 
 from skmeth import io
 
 REPEATS = 3
+REAL = {
+    "WGBS, Bismark": ("bismark-colon/CRC1_chr19_trim.bam", "ref.from_md.fa.gz"),
+    "WGBS, bwa-meth": ("snrpn/PrEC.SNRPN.bam", "ref.from_md.fa.gz"),
+    "EM-seq, BISCUIT": ("biscuit-emseq/NA12878.EMSEQ.GAPDH.bam", "ref.from_md.fa.gz"),
+    "nanopore, calls at CpGs": ("ont/dna_5mCG_5hmCG_mm_chr22.bam", None),
+    "nanopore, calls at every C": ("ont/dna_5mC_5hmC_mm_chr22.bam", None),
+    "HiFi": ("hifi/example-hifi.bam", None),
+}
 
 
 def bisulfite(folder, rng, scale):
@@ -55,27 +65,36 @@ def cpu_seconds(func, *args, **kwargs):
     return min(once() for _ in range(REPEATS))
 
 
+def against(library, bam, fasta):
+    """A row of the table. Only an idle machine shows what a second core gives."""
+    ours = cpu_seconds(io.count_methylation, bam, fasta, n_jobs=1)
+    theirs = cpu_seconds(command_seconds, "samtools", "view", "-c", bam)
+    one, two = (
+        min(timeit.repeat(partial(io.count_methylation, bam, fasta, n_jobs=n), number=1))
+        for n in (1, 2)
+    )
+    return {
+        "Library": library,
+        "MB": round(bam.stat().st_size / 1e6),
+        "CPU seconds": ours,
+        "samtools view -c": theirs,
+        "Ratio": ours / theirs,
+        "Time on two cores / one": two / one,
+    }
+
+
 def against_samtools():
     if not shutil.which("samtools"):
         return
     for library in (bisulfite, rrbs, nanopore, hifi):
         with TemporaryDirectory() as folder:
             bam, reference = library(Path(folder), np.random.default_rng(0), 1)
-            files = bam, reference.fasta
-            ours = cpu_seconds(io.count_methylation, *files, n_jobs=1)
-            theirs = cpu_seconds(command_seconds, "samtools", "view", "-c", bam)
-            one, two = (
-                min(measure(io.count_methylation, *files, n_jobs=n).seconds for _ in range(REPEATS))
-                for n in (1, 2)
-            )
-            yield {
-                "Library": library.__name__,
-                "MB": round(bam.stat().st_size / 1e6),
-                "CPU seconds": ours,
-                "samtools view -c": theirs,
-                "Ratio": ours / theirs,
-                "Time on two cores / one": two / one,
-            }
+            yield against(f"{library.__name__}, simulated", bam, reference.fasta)
+    for library, (name, fasta) in REAL.items() if DATA else ():
+        with TemporaryDirectory() as folder:
+            bam = DATA / "reads" / name
+            fasta = fasta and bam.with_name(fasta)
+            yield against(library, *libraries.repeated(Path(folder, "x.bam"), bam, fasta, 110))
 
 
 def _peak_mb(bam, fasta):

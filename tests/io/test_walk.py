@@ -214,7 +214,8 @@ def test_damaged_records_are_refused_or_read_as_pysam_does(messy, tmp_path, kind
         with pysam.AlignmentFile(str(path)) as theirs:
             for ours, read in zip(found, theirs, strict=True):
                 assert ours[3] == read.mapping_quality
-                if not ours[2] & 4 and read.cigartuples and read.query_sequence:
+                is_aligned = not ours[2] & 4 and read.cigartuples and read.query_sequence
+                if is_aligned and read.reference_length < 10**4:  # the oracle lists every base
                     inside = {
                         at: i
                         for at, i in messy_reads.offsets(read).items()
