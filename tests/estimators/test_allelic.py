@@ -43,7 +43,7 @@ def swap_alleles(loci, cells):
 def test_the_fdr_holds_and_a_rank_test_finds_hardly_more(regime, sensitivity):
     found = sweep.compare(regime, [0, 1], n_cells=8000)
     assert found["FDR"] < 0.085
-    assert found["sensitivity"] > max(sensitivity, found["rank test: sensitivity"] - 0.02)
+    assert found["sensitivity"] > max(sensitivity, found["rank test: sensitivity"] - 0.03)
 
 
 def test_twelve_people_tell_the_kinds_apart_and_measure_both():

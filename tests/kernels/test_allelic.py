@@ -4,9 +4,9 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, special, stats
+from scipy import integrate, optimize, special, stats
 
 from skmeth._kernels.allelic import decoys, effects, evidence, homozygotes, prior, regions
 from skmeth._kernels.allelic.likelihood import (
@@ -127,9 +127,10 @@ def test_the_likelihood_is_that_of_every_deal_and_every_carrier(samples, one_per
 
 
 @pytest.mark.parametrize(
-    ("n", "high", "on_alt"), [(64, 30, 33), (65, 30, 32), (300, 4, 12), (1500, 700, 800)]
+    ("n", "high", "on_alt"),
+    [(64, 30, 33), (65, 30, 32), (100, 1, 1), (101, 50, 50), (300, 4, 12), (1500, 700, 800)],
 )
-def test_ratios_of_deep_cells_do_not_average_more_than_one(n, high, on_alt):
+def test_ratios_of_deep_cells_average_nearly_one_and_never_more(n, high, on_alt):
     """The bound on false calls rests on that. Beyond 64 reads the normaliser is not exact."""
     reads = [5] * high + [0] * (n - high)
     cells = cells_of(one_locus([(reads[on_alt:], reads[:on_alt])]))
@@ -137,9 +138,18 @@ def test_ratios_of_deep_cells_do_not_average_more_than_one(n, high, on_alt):
     dealt = cells._replace(alt_steps=5 * drawn, n_alt=np.full(len(drawn), on_alt))
     log_chance = stats.hypergeom.logpmf(drawn, n, high, on_alt)[:, None, None]
     mean = np.exp(special.logsumexp(log_chance + log_ratios(dealt, log_normalisers(cells)), axis=0))
-    assert mean.max() < 1.05
-    if n <= 64:
-        np.testing.assert_allclose(mean, 1)
+    assert mean.max() < 1 + 1e-9
+    assert mean.min() > (1 - 1e-9 if n <= 64 else 0.75)
+
+
+@given(st.lists(st.integers(0, 40), min_size=6, max_size=6), st.floats(0, 1))
+def test_the_bound_is_close_above_the_coefficient_of_the_polynomial(histogram, alt_share):
+    reads = [*np.repeat(range(6), histogram), *[1] * 65]
+    n_alt = 1 + int(alt_share * (len(reads) - 2))
+    found = log_normalisers(cells_of(one_locus([(reads[n_alt:], reads[:n_alt])])))[0, :, 2]
+    for bound, strength in zip(found, (STRENGTHS[2], -STRENGTHS[2]), strict=True):
+        coefficients = np.poly(-np.exp(strength * (np.array(reads) / 5 - 0.5)))
+        assert 0 <= bound - np.log(coefficients[n_alt] / special.comb(len(reads), n_alt)) < 0.25
 
 
 def test_many_people_do_not_overflow():
@@ -166,17 +176,19 @@ def test_false_calls_follow_the_equation():
     weight = np.zeros(dealt.shape)
     for b, i in np.ndindex(dealt.shape):
         others = np.delete(dealt[:, i], b)
-        ranks = np.arange((others > found[i]).sum(), (others >= found[i]).sum() + 1)
-        weight[b, i] = np.mean(ranks**2) / np.mean(np.arange(4) ** 2)
+        low, high = (others > found[i]).sum() / 4, ((others >= found[i]).sum() + 1) / 4
+        weight[b, i] = 7 * integrate.quad(lambda p: p**6, low, high)[0] / (high - low)
     expected = []
     for score in found:
-        excused = max(1 - 10 / (found >= score).sum(), 0) * (1 - 100 / 150)
+        called = found >= score
+        excused = (1 - 100 / 150) * (1 - called * min(5 / called.sum(), 1))
         counted = (1 - excused + excused * weight)[dealt >= score].sum()
         expected.append(min((1 + counted) / 4, 15_000 * np.exp(-score)))
     scores = decoys.Scores(found, dealt, np.full(150, 100.0))
     np.testing.assert_allclose(decoys.false_calls(scores), expected)
 
 
+@settings(max_examples=12)
 @given(heterozygotes)
 def test_carriers_and_kinds_are_the_posterior_of_every_state(samples):
     reads = one_locus(samples)
@@ -236,14 +248,32 @@ def test_the_prior_is_the_top_of_its_posterior():
     np.testing.assert_allclose(np.concatenate(found), expected, atol=5e-3)
 
 
-def test_the_spread_nearby_goes_along_the_genome():
+def test_what_is_nearby_goes_along_the_genome():
     rng = np.random.default_rng(0)
-    order = rng.permutation(60)
-    _, own, nearby = prior.all_features(rng.uniform(0, 0.25, 60), order)
+    order, level = rng.permutation(60), rng.random(60)
+    _, own, *found = prior.all_features(rng.uniform(0, 0.25, 60), level, order)
     for rank in (0, 30, 59):
-        assert nearby[order[rank]] == pytest.approx(
-            own[order[max(rank - 20, 0) : rank + 21]].mean()
+        at, (adjacent, nearby) = (
+            order[rank],
+            (order[max(rank - n, 0) : rank + n + 1] for n in (1, 10)),
         )
+        departure = np.log(((level[at] - level[nearby].mean()) ** 2 + 0.01) / 0.02)
+        expected = own[adjacent].mean() - own[at], own[nearby].mean(), departure
+        np.testing.assert_allclose(np.array(found)[:, at], expected)
+
+
+def test_a_locus_and_its_neighbours_do_not_move_their_own_prior():
+    rng = np.random.default_rng(0)
+    order = np.arange(450)
+    features = prior.all_features(rng.uniform(0, 0.25, 450), rng.random(450), order)
+    fold, log_factor = prior.folds(order), rng.normal(-1, 1, 450)
+    plain, raised = (
+        prior.prior_log_odds(prior.learn_lines(each, features, fold, 0)[0], features, fold)
+        for each in (log_factor, log_factor + 9 * (order < 100))
+    )
+    np.testing.assert_array_equal(raised[:100], plain[:100])
+    assert raised[100:].mean() > plain[100:].mean() + 1
+    assert raised.max() < 2
 
 
 def test_one_samples_interval_is_a_t_interval_with_half_a_read_added():

@@ -14,7 +14,14 @@ from skmeth._estimators.allelic import blocks, results
 from skmeth._estimators.base import FdrSelector, fitting
 from skmeth._kernels.allelic.evidence import Evidence
 from skmeth._kernels.allelic.likelihood import FOLLOWS_ALLELE
-from skmeth._kernels.allelic.prior import learn_line, learn_prior, own_features
+from skmeth._kernels.allelic.prior import (
+    FEATURES,
+    folds,
+    learn_lines,
+    learn_prior,
+    own_features,
+    prior_log_odds,
+)
 from skmeth._kernels.allelic.samples import MOST_READS, Reads
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
@@ -27,7 +34,6 @@ from skmeth._warnings import report_convergence
 
 # The prior is learned from about this many cells, and from a number of loci in this range.
 _LEARNING_CELLS, _LEARNING_LOCI = 400_000, (5_000, 50_000)
-_LINE_LOCI = 200_000  # the prior odds need only a number or two of each, so they take more
 # Decoys are dealt for about this many cells, which takes a second, in rounds of this range. Two
 # rounds can weigh each other, and the most let a lone locus reach a q-value of 0.005 by them.
 _DECOY_CELLS, _ROUNDS = 2_000_000, (2, 200)
@@ -76,9 +82,9 @@ class AllelicMethylation(FdrSelector):
     regions_ : DataFrame with one row per called region
         Its coordinates, ``n_loci`` and ``qvalue``, and the name and the estimates of its ``peak``.
     prior_ : Series
-        What was learned: the ``intercept`` of the log odds of ASM, their slopes on the ``spread``
-        of a locus's reads and on the ``spread_nearby``, and the share
-        of ASM that ``follows_allele``.
+        What was learned: the ``intercept`` of the log odds of ASM; their slopes on the ``spread``
+        of a locus's reads, on ``spread_adjacent`` and ``spread_nearby``, and on the ``departure``
+        of its level from those nearby; and the share of ASM that ``follows_allele``.
     n_decoys_ : int
         How many times each locus was dealt.
     converged_ : bool
@@ -148,18 +154,17 @@ class AllelicMethylation(FdrSelector):
         chosen = self._subsample(counts)
         converged = self._learn_prior(self._people(X, chosen).reads(chosen))
         found = self._score(X, counts, chosen)
-        features = results.features(self._places, found)
-        some = subsample(len(found["locus"]), _LINE_LOCI, self._seed)
-        self._line, line_converged = learn_line(found["found"][some], features[:, some])
-        self._results, self._n_false = results.locus_table(
-            self._places, found, self._line @ features, self.fdr
-        )
+        order = results.along_genome(self._places)
+        features, self._fold = results.features(order, found), folds(order)
+        fold = self._fold[found["locus"]]
+        self._lines, line_converged = learn_lines(found["found"], features, fold, self._seed)
+        before = prior_log_odds(self._lines, features, fold)
+        self._results, self._n_false = results.locus_table(self._places, found, before, self.fdr)
 
         problems = [] if converged and line_converged else [_NOT_CONVERGED]
         self.converged_ = report_convergence("AllelicMethylation", problems)
         follows = self._prior.patterns[FOLLOWS_ALLELE].sum() if self._are_snps else np.nan
-        names = ["intercept", "spread", "spread_nearby", "follows_allele"]
-        self.prior_ = pd.Series([*self._line, follows], names)
+        self.prior_ = pd.Series([*self._lines.mean(0), follows], [*FEATURES, "follows_allele"])
         self.n_decoys_ = len(found["decoys"])
         self._remember_sites(counts)
         return self
@@ -211,8 +216,9 @@ class AllelicMethylation(FdrSelector):
         counts = self._fitted_counts(X)
         check_between("fdr", self.fdr, 0, 1)
         found = self._score(X, counts, self._subsample(counts))
-        prior_log_odds = self._line @ results.features(self._places, found)
-        table, _ = results.locus_table(self._places, found, prior_log_odds, self.fdr)
+        features = results.features(results.along_genome(self._places), found)
+        before = prior_log_odds(self._lines, features, self._fold[found["locus"]])
+        table, _ = results.locus_table(self._places, found, before, self.fdr)
         return table[keys.ASM]
 
     def _learn_prior(self, reads: Reads) -> bool:

@@ -17,13 +17,19 @@ _COUNTS = ("n_het", "n_hom", "ref_reads", "alt_reads")
 _OF_THE_PEAK = (*Effects._fields, "by_level", "p_allele", "p_other", "kind")
 
 
-def features(places: pd.DataFrame, found: Block) -> np.ndarray:
-    """What the prior odds of the tested loci go by. Without coordinates, they are in order."""
-    order = np.arange(len(found["locus"]))
-    if keys.START in places:
-        loci = Coordinates.of(places[keys.CHROM], places[keys.START]).loci
-        order = np.argsort(loci[found["locus"]], kind="stable")
-    return all_features(found["variance"], order)
+def along_genome(places: pd.DataFrame) -> np.ndarray:
+    """The order of the loci. Without coordinates, it is theirs."""
+    if keys.START not in places:
+        return np.arange(len(places))
+    return np.argsort(Coordinates.of(places[keys.CHROM], places[keys.START]).loci, kind="stable")
+
+
+def features(order: np.ndarray, found: Block) -> np.ndarray:
+    """What the prior odds of the tested loci go by, given the order of all loci."""
+    row = np.full(len(order), -1)
+    row[found["locus"]] = np.arange(len(found["locus"]))
+    row = row[order]
+    return all_features(found["variance"], found["level"], row[row >= 0])
 
 
 def locus_table(

@@ -11,9 +11,11 @@ from skmeth._kernels.numerics import compiled
 TIE = 1e-6  # nats; scores that differ by less are the same but for rounding
 _LOWEST = -100.0  # nats; the bound on false calls is of no use long before, and would overflow
 
+# Of a p-value, to weigh decoys by. With few reads, loci that have ASM often have middling p-values.
+_POWER = 6
 # Neighbours share reads, so chance calls come in runs, which would excuse one another's decoys.
-# No decoys are excused among this few calls, or this few loci, which one read can span.
-_FEW_CALLS, _FEW_LOCI = 10, 100
+# So this many calls are not excused; and none among this few loci, which one read can span.
+_FEW_CALLS, _FEW_LOCI = 5, 100
 
 # Vigna's SplitMix64, which starts a good stream from any number, so that each locus has its own.
 _STEP, _MIX, _MIX_AGAIN = np.array(
@@ -44,24 +46,27 @@ def deal(cells: Cells, seeds: np.ndarray) -> Cells:
 def false_calls(scores: Scores) -> np.ndarray:
     """(H10), by locus: how many loci without ASM are expected to score as high."""
     n_rounds, n_loci = scores.decoys.shape
-    order = np.argsort(scores.decoys, axis=None)
-    n_above = len(order) - _rank(scores.decoys.ravel()[order], scores.found - TIE)
-    weights = _null_weights(scores).ravel()[order[::-1]]
-    excused = np.maximum(1 - _FEW_CALLS / n_as_high(scores.found, scores.found), 0)
-    excused *= max(1 - _FEW_LOCI / n_loci, 0)
-    counted = (1 - excused) * n_above + excused * np.r_[0, np.cumsum(weights)][n_above]
+    excuse = max(1 - _FEW_LOCI / n_loci, 0) * (1 - _null_weights(scores))
+    counted = _sum_as_high(scores.decoys, 1 - excuse, scores.found)
+    of_calls = _sum_as_high(np.minimum(scores.decoys, scores.found), excuse, scores.found)
+    counted += of_calls * np.minimum(_FEW_CALLS / n_as_high(scores.found, scores.found), 1)
     bound = scores.expected.sum() * np.exp(-np.maximum(scores.found, _LOWEST))
     return np.minimum((1 + counted) / n_rounds, bound)
 
 
 def _null_weights(scores: Scores) -> np.ndarray:
     """By decoy: 1 on average without ASM, and near 0 if the locus beats its other decoys."""
-    n_others = len(scores.decoys) - 1
-    beats = scores.decoys > scores.found + TIE
-    ties = (scores.decoys >= scores.found - TIE) & ~beats
-    n_beating, n_tied = beats.sum(0) - beats, ties.sum(0) - ties
-    squared_rank = (n_beating + n_tied / 2) ** 2 + n_tied * (n_tied + 2) / 12
-    return squared_rank / (n_others * (2 * n_others + 1) / 6)
+    beats, reaches = scores.decoys > scores.found + TIE, scores.decoys >= scores.found - TIE
+    low, high = beats.sum(0) - beats, reaches.sum(0) - reaches + 1
+    integral = np.linspace(0, 1, len(beats) + 1) ** (_POWER + 1)
+    return len(beats) * (integral[high] - integral[low]) / (high - low)
+
+
+def _sum_as_high(values: np.ndarray, weights: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """The weight of the values that reach each score."""
+    order = np.argsort(values, axis=None)
+    from_top = np.r_[0, np.cumsum(weights.ravel()[order[::-1]])]
+    return from_top[len(order) - _rank(values.ravel()[order], score - TIE)]
 
 
 def qvalues(score: np.ndarray, n_false: np.ndarray, n_called: np.ndarray) -> np.ndarray:

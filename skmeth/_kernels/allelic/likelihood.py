@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from skmeth._kernels.allelic.reads import N_BINS, STEPS
 from skmeth._kernels.numerics import compiled
@@ -32,6 +33,8 @@ _POWERS = _WEIGHTS[:, None] ** np.arange(_EXACT_READS + 1)[:, None]
 _SUBSETS = np.array(
     [[float(math.comb(n, k)) for k in range(_EXACT_READS + 1)] for n in range(_EXACT_READS + 1)]
 )
+# Steps of a search for log t by halving. The last is small enough for 2,000 reads.
+_STRIDES = np.exp(np.outer(0.5 ** np.arange(2, 13), STRENGTHS))
 _MOST_NATS = 300.0  # of one person; with the next constant, this keeps products finite
 _RESCALE_AT = 1e100
 
@@ -64,9 +67,21 @@ class Likelihood(NamedTuple):
 
 def log_normalisers(cells: Cells) -> np.ndarray:
     """(H4), cells x directions x strengths. They are the same however the reads are dealt."""
-    out = np.zeros((len(cells.n_alt), 2, _N_STRENGTHS))
-    _add_log_normalisers(cells.pooled, cells.n_alt, out)
+    out = np.empty((len(cells.n_alt), 2, _N_STRENGTHS))
+    n_reads = cells.pooled.sum(1)
+    _log_mean_products(cells.pooled, n_reads, cells.n_alt, out)
+    if (deep := n_reads > _EXACT_READS).any():
+        out[deep] = _log_bounds(cells.pooled[deep], cells.n_alt[deep])
     return out
+
+
+def _log_bounds(pooled: np.ndarray, n_alt: np.ndarray) -> np.ndarray:
+    """(H16): never less than (H4), or a ratio could average more than 1."""
+    n_ref = pooled.sum(1) - n_alt
+    out, variance = np.zeros((2, len(n_alt), 2, _N_STRENGTHS))
+    _tilt(pooled, n_ref, n_alt, out, variance)
+    log_subsets = -np.log(n_ref + n_alt + 1) - special.betaln(n_ref + 1, n_alt + 1)
+    return out + np.log(special.i0e(variance)) - log_subsets[:, None, None]
 
 
 def log_ratios(cells: Cells, normalisers: np.ndarray) -> np.ndarray:
@@ -83,32 +98,53 @@ def likelihood(cells: Cells, normalisers: np.ndarray) -> Likelihood:
 
 
 @compiled
-def _add_log_normalisers(pooled: np.ndarray, n_alt: np.ndarray, out: np.ndarray) -> None:
-    part = np.empty(N_BINS, np.int64)
+def _tilt(
+    pooled: np.ndarray, n_ref: np.ndarray, n_alt: np.ndarray, out: np.ndarray, variance: np.ndarray
+) -> None:
+    """Find the t of (H16), and add up the log of its first two factors, and its variance."""
+    t, expected = np.empty(_N_STRENGTHS), np.empty(_N_STRENGTHS)
+    for cell in range(len(n_alt)):
+        for direction in range(2):
+            for k in range(_N_STRENGTHS):
+                t[k] = n_alt[cell] / n_ref[cell]
+            for stride in range(len(_STRIDES)):
+                for k in range(_N_STRENGTHS):
+                    expected[k] = 0.0
+                for level in range(N_BINS):
+                    for k in range(_N_STRENGTHS):
+                        odds = t[k] * _WEIGHTS[abs(direction * STEPS - level), k]
+                        expected[k] += pooled[cell, level] * odds / (1 + odds)
+                for k in range(_N_STRENGTHS):
+                    factor = _STRIDES[stride, k]
+                    t[k] *= factor if expected[k] < n_alt[cell] else 1 / factor
+            for k in range(_N_STRENGTHS):
+                out[cell, direction, k] = -n_alt[cell] * math.log(t[k])
+                for level in range(N_BINS):
+                    if pooled[cell, level]:
+                        odds = t[k] * _WEIGHTS[abs(direction * STEPS - level), k]
+                        out[cell, direction, k] += pooled[cell, level] * math.log(1 + odds)
+                        variance[cell, direction, k] += pooled[cell, level] * odds / (1 + odds) ** 2
+
+
+@compiled
+def _log_mean_products(
+    pooled: np.ndarray, n_reads: np.ndarray, n_alt: np.ndarray, out: np.ndarray
+) -> None:
+    """(H4) exactly, in the cells that have few enough reads."""
     sums = np.empty((_EXACT_READS + 1, _N_STRENGTHS))
     for cell in range(len(n_alt)):
-        n_reads = 0
+        on_alt, on_ref = n_alt[cell], n_reads[cell] - n_alt[cell]
+        if n_reads[cell] > _EXACT_READS:
+            continue
+        _sum_products(pooled[cell], n_reads[cell], min(on_alt, on_ref), sums)
+        excess = 0.0
         for level in range(N_BINS):
-            n_reads += pooled[cell, level]
-        n_parts = -(-n_reads // _EXACT_READS)
-        for turn in range(n_parts):
-            # The reads in order of level, and the places on ALT, go to the parts in rotation.
-            seen = taken = 0
-            for level in range(N_BINS):
-                seen += pooled[cell, level]
-                part[level] = (seen + turn) // n_parts - taken
-                taken += part[level]
-            on_alt = (n_alt[cell] + turn) // n_parts
-            _sum_products(part, taken, min(on_alt, taken - on_alt), sums)
-            excess = 0.0
-            for level in range(N_BINS):
-                excess += part[level] * (level / STEPS - 0.5)
-            subsets = _SUBSETS[taken, on_alt]
-            for k in range(_N_STRENGTHS):
-                out[cell, 0, k] += math.log(sums[on_alt, k] / subsets)
-                # To weigh the reads on ALT down is to weigh those on REF up.
-                out[cell, 1, k] += math.log(sums[taken - on_alt, k] / subsets)
-                out[cell, 1, k] -= STRENGTHS[k] * excess
+            excess += pooled[cell, level] * (level / STEPS - 0.5)
+        subsets = _SUBSETS[n_reads[cell], on_alt]
+        for k in range(_N_STRENGTHS):
+            out[cell, 0, k] = math.log(sums[on_alt, k] / subsets)
+            # To weigh the reads on ALT down is to weigh those on REF up.
+            out[cell, 1, k] = math.log(sums[on_ref, k] / subsets) - STRENGTHS[k] * excess
 
 
 @compiled

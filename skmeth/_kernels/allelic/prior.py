@@ -6,14 +6,21 @@ import numpy as np
 from scipy import special
 
 from skmeth._kernels.allelic.likelihood import FOLLOWS_ALLELE, PATTERNS, STRENGTHS, Likelihood
-from skmeth._kernels.numerics import Maximum, Objective, maximise
+from skmeth._kernels.numerics import Maximum, Objective, maximise, subsample
 
 _TYPICAL_VARIANCE, _LEAST_VARIANCE = 0.1, 0.01  # the second is about what binning adds or hides
-_NEIGHBOURS = 20  # on either side: as tiles, several times the length of most ASM
+_NEARBY = 10  # loci on either side: as tiles, several times the length of most ASM
 
 # The line that a few loci are judged by: ASM at 2% of typical loci, far more where reads differ
 # widely, and no matter what the neighbours' do.
-_LINE, _LINE_SD = np.array([-4.0, 3.0, 0.0]), np.array([1.5, 1.0, 1.0])
+FEATURES = ("intercept", "spread", "spread_adjacent", "spread_nearby", "departure")
+_LINE, _LINE_SD = np.array([-4.0, 3.0, 0.0, 0.0, 0.0]), np.array([1.5, 1.0, 1.0, 1.0, 1.0])
+# A line that was fitted to a locus favours it over its decoys. So each fold of the loci takes the
+# line of the others. Folds are made of runs, as neighbours share reads.
+_FOLDS, _RUN = 10, 100
+_LINE_LOCI = 50_000  # that lines are learned from
+# Log odds. A locus that outranks others on its prior alone has decoys that do so too.
+_HIGHEST_PRIOR = 2.0
 # Pseudo-loci, enough that a chance call does not bend the prior to itself.
 _STRENGTH_COUNTS = np.array([1.0, 2.0, 4.0, 2.0, 1.0])
 _PATTERN_COUNTS = np.array([2.5, 2.5, 2.5, 1.5, 1.0])
@@ -34,19 +41,42 @@ class Prior(NamedTuple):
 
 def own_features(variance: np.ndarray) -> np.ndarray:
     """1 and u of (H8), by locus."""
-    spread = np.log((variance + _LEAST_VARIANCE) / _TYPICAL_VARIANCE)
-    return np.stack([np.ones(len(variance)), spread])
+    return np.stack([np.ones(len(variance)), _on_log_scale(variance)])
 
 
-def all_features(variance: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """1, u and the neighbours' mean u of (H8). ``order`` puts the loci along the genome."""
-    features = own_features(variance)
-    up_to = np.r_[0, np.cumsum(features[1, order])]
+def all_features(variance: np.ndarray, level: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """The ``FEATURES`` of (H8), by locus. ``order`` puts the loci along the genome."""
+    one, spread = own_features(variance)
+    adjacent = _mean_around(spread, order, 1) - spread
+    departure = _on_log_scale((level - _mean_around(level, order, _NEARBY)) ** 2)
+    departure -= _on_log_scale(_LEAST_VARIANCE)  # so that it is about 0 at a typical locus
+    return np.stack([one, spread, adjacent, _mean_around(spread, order, _NEARBY), departure])
+
+
+def _on_log_scale(variance: np.ndarray | float) -> np.ndarray:
+    return np.log((variance + _LEAST_VARIANCE) / _TYPICAL_VARIANCE)
+
+
+def _mean_around(values: np.ndarray, order: np.ndarray, reach: int) -> np.ndarray:
+    up_to = np.r_[0, np.cumsum(values[order])]
     rank = np.arange(len(order))
-    low, high = np.maximum(rank - _NEIGHBOURS, 0), np.minimum(rank + _NEIGHBOURS + 1, len(order))
+    low, high = np.maximum(rank - reach, 0), np.minimum(rank + reach + 1, len(order))
     around = np.empty(len(order))
     around[order] = (up_to[high] - up_to[low]) / (high - low)
-    return np.vstack([features, around])
+    return around
+
+
+def folds(order: np.ndarray) -> np.ndarray:
+    """Each locus's fold. ``order`` puts the loci along the genome."""
+    fold = np.empty(len(order), np.int8)
+    fold[order] = np.arange(len(order)) // _RUN % _FOLDS
+    return fold
+
+
+def prior_log_odds(lines: np.ndarray, features: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    """The eta of (H8), by locus, from the line of each fold."""
+    linear = np.einsum("lf,fl->l", lines[fold], features)
+    return -np.logaddexp(-linear, -_HIGHEST_PRIOR)
 
 
 def learn_prior(
@@ -85,14 +115,21 @@ def learn_prior(
     return unpack(best.x), best.converged
 
 
-def learn_line(log_factor: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Maximise (H9) over the line alone, given each locus's log Bayes factor."""
+def learn_lines(
+    log_factor: np.ndarray, features: np.ndarray, fold: np.ndarray, seed: int
+) -> tuple[np.ndarray, bool]:
+    """Maximise (H9) over the line alone, without each fold in turn, given log Bayes factors."""
+    some = subsample(len(fold), _LINE_LOCI, seed)
+    training = (some[fold[some] != number] for number in range(_FOLDS))
+    fits = [_learn_line(log_factor[rows], features.take(rows, axis=1)) for rows in training]
+    return np.array([fit.x for fit in fits]), all(fit.converged for fit in fits)
 
+
+def _learn_line(log_factor: np.ndarray, features: np.ndarray) -> Maximum:
     def objective(line: np.ndarray) -> tuple[float, np.ndarray]:
         return _line_terms(line, features, log_factor)[:2]
 
-    best = _maximise(objective, _LINE, len(log_factor))
-    return best.x, best.converged
+    return _maximise(objective, _LINE, len(log_factor))
 
 
 def _line_terms(

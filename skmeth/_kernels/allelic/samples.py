@@ -65,3 +65,9 @@ def spread(cells: Cells) -> np.ndarray:
     n_reads, first, second = _POWERS @ cells.pooled.T.astype(float)
     squares = np.bincount(locus, (second - first**2 / n_reads).clip(0), n_loci)
     return squares / np.bincount(locus, n_reads, n_loci) / STEPS**2
+
+
+def mean_level(cells: Cells) -> np.ndarray:
+    """The level m of (H8), by locus: of the heterozygotes' reads, whatever their alleles."""
+    n_reads, steps = np.add.reduceat(_POWERS[:2] @ cells.pooled.T, cells.offsets[:-1], axis=1)
+    return steps / n_reads / STEPS

@@ -45,6 +45,7 @@ HOSTILE = [
     Regime(3, prevalence=0.005),
     Regime(3, prevalence=0.9),
     Regime(1, 2000),
+    Regime(1, 50, prevalence=0.01, genotype_errors=0.2),
 ]
 
 
@@ -185,14 +186,36 @@ def in_tiles(calls, samples):
 
 
 def fisher_calls(loci, calls):
-    """Fisher's test on the pooled calls of one sample's tiles."""
-    p = []
-    for chrom, own in calls.groupby("chrom"):
-        pos, cell = own["pos"].to_numpy(), (2 * own["allele"] + own["methylated"]).to_numpy()
-        for start, end in loci.var.loc[loci.var["chrom"] == chrom, ["start", "end"]].to_numpy():
-            table = np.bincount(cell[(pos > start) & (pos < end)], minlength=4).reshape(2, 2)
-            p.append(stats.fisher_exact(table).pvalue)
-    return stats.false_discovery_control(p) <= 0.05
+    """Fisher's test on the pooled calls of one sample's tiles, with the smaller tail doubled."""
+    tables = []
+    for chrom, own in calls.sort_values("pos").groupby("chrom"):
+        cell = np.eye(4, dtype=int)[2 * own["allele"] + own["methylated"]]
+        up_to = np.vstack([np.zeros(4, int), cell.cumsum(0)])
+        tiles = loci.var[loci.var["chrom"] == chrom]
+        first, last = own["pos"].searchsorted([tiles["start"] + 1, tiles["end"]])
+        tables.append(up_to[last] - up_to[first])
+    a, b, c, d = np.vstack(tables).T
+    null = stats.hypergeom(a + b + c + d, a + b, a + c)
+    p = np.nan_to_num(2 * np.minimum(null.cdf(a), null.sf(a - 1)), nan=1)
+    return stats.false_discovery_control(p.clip(0, 1)) <= 0.05
+
+
+def three_tests(calls):
+    """One sample's tiles, and each test's calls."""
+    loci = in_tiles(calls.assign(sample="a"), ["a"])
+    return loci.var, {
+        "skmeth": skmeth.AllelicMethylation().fit_predict(loci).to_numpy(),
+        "rank test": rank_test(loci),
+        "Fisher": fisher_calls(loci, calls),
+    }
+
+
+def split_at_random(calls, rng):
+    read = pd.factorize(calls["read"])[0]
+    return calls.assign(read=read, allele=rng.integers(2, size=read.max() + 1)[read])
+
+
+POOLS = {"one mouse": "sample", "three mice": "strain"}
 
 
 def allelic_real_null():
@@ -200,22 +223,57 @@ def allelic_real_null():
     if DATA is None:
         return
     calls, rng = mouse_calls(DATA), np.random.default_rng(0)
-    for name, by in (("one mouse", "sample"), ("three mice", "strain")):
+    for name, by in POOLS.items():
         found = []
         for _, own in calls.groupby(by):
-            read = pd.factorize(own["read"])[0]
             for _ in range(60 // calls[by].nunique()):
-                split = own.assign(sample="a", allele=rng.integers(2, size=read.max() + 1)[read])
-                loci = in_tiles(split, ["a"])
-                ours = skmeth.AllelicMethylation().fit_predict(loci)
-                found.append([ours.sum(), rank_test(loci).sum(), fisher_calls(loci, split).sum()])
-        for test, n in zip(("skmeth", "rank test", "Fisher"), np.transpose(found), strict=True):
+                _, called = three_tests(split_at_random(own, rng))
+                found.append({test: each.sum() for test, each in called.items()})
+        for test, n in pd.DataFrame(found).items():
             yield {
                 "reads of": name,
                 "test": test,
                 "splits with a call": np.mean(n > 0),
                 "calls a split": n.mean(),
             }
+
+
+def plant(calls, rng):
+    """Every 300 CpGs, turn 10 to 40 of them over in 60% to 100% of one allele's reads."""
+    cpg = calls.groupby(["chrom", "pos"]).ngroup().to_numpy()
+    methylated, runs = calls["methylated"].to_numpy(copy=True), []
+    for first in range(rng.integers(300), cpg.max() - 40, 300):
+        inside = np.flatnonzero((cpg >= first) & (cpg < first + rng.integers(10, 41)))
+        own = calls.iloc[inside]
+        if own["chrom"].nunique() == 1:
+            is_turned = rng.random(calls["read"].max() + 1) < rng.uniform(0.6, 1)
+            turned = inside[is_turned[own["read"]] & (own["allele"] == rng.integers(2))]
+            level = 0.1 if own["methylated"].mean() > 0.5 else 0.9
+            methylated[turned] = rng.random(len(turned)) < level
+            runs.append((own["chrom"].iloc[0], own["pos"].min(), own["pos"].max()))
+    return calls.assign(methylated=methylated), runs
+
+
+def allelic_real_planted():
+    """The same with ASM planted. All the haplotypes are tested together, as contigs."""
+    if DATA is None:
+        return
+    calls = mouse_calls(DATA)
+    for name, by in POOLS.items():
+        rows = []
+        for rng in map(np.random.default_rng, range(10)):
+            contigs = calls.assign(chrom=calls[by] + calls["chrom"])
+            planted, runs = plant(split_at_random(contigs, rng), rng)
+            tiles, called = three_tests(planted)
+            chrom, start, end = (tiles[key].to_numpy() for key in ("chrom", "start", "end"))
+            meets = np.array([(chrom == c) & (start < b) & (end > a) for c, a, b in runs])
+            for test, each in called.items():
+                false = (each & ~meets.any(0)).sum() / max(each.sum(), 1)
+                rows.append(
+                    {"test": test, "FDR": false, "runs found": meets[:, each].any(1).mean()}
+                )
+        for test, means in pd.DataFrame(rows).groupby("test", sort=False).mean().iterrows():
+            yield {"reads of": name, "test": test, **means}
 
 
 def allelic_real_mice():
@@ -235,4 +293,11 @@ def allelic_real_mice():
         }
 
 
-TABLES = [allelic_cohorts, allelic_hostile, allelic_null, allelic_real_null, allelic_real_mice]
+TABLES = [
+    allelic_cohorts,
+    allelic_hostile,
+    allelic_null,
+    allelic_real_null,
+    allelic_real_planted,
+    allelic_real_mice,
+]
