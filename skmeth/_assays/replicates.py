@@ -50,7 +50,10 @@ def pool_replicates(adata: AnnData, by: str, *, detection_limit: str | None = "a
     check_option("detection_limit", detection_limit, ("auto", None))
     counts = find_counts(adata, None, optional={keys.MC: keys.MC, keys.MSPI: keys.MSPI})
     if keys.GENOTYPE in adata.layers:
-        raise ValueError("These are allele counts. Pool them with ASMScreener(person=...).")
+        raise ValueError(
+            "These are allele counts. Pool them with ASMScreener(person=...), or those of "
+            "bisulfite and long reads with AllelicMethylation(person=...)."
+        )
     group, names = pd.factorize(sample_column(adata, by, "by").astype(str))
     if detection_limit is not None and keys.MC not in counts.matrices:
         _refuse_floors(counts, np.bincount(group)[group] > 1)

@@ -45,12 +45,17 @@ def stretches(n):
     return datasets.simulate_regions(n, (2, 2), random_state=7)[0]
 
 
+def loci(n):
+    return datasets.simulate_allelic_methylation(n, 4, 6, random_state=7)[0]
+
+
 ESTIMATORS = [
     (skmeth.PoissonMixture(), snps),
     (skmeth.NBMixture(), snps),
     (skmeth.SiteFilter(), snps),
     (skmeth.ASMScreener(), snps),
     (skmeth.ASMScreener("published"), snps),
+    (skmeth.AllelicMethylation(), loci),
     (skmeth.TPEQuantifier(), tags),
     (skmeth.BinaryQuantifier(), tags),
     (skmeth.BayesMethylSeq(), tags),

@@ -11,7 +11,7 @@ from importlib import import_module
 
 import pandas as pd
 
-PARTS = ("methods", "peers", "scale", "accuracy", "sweeps")
+PARTS = ("methods", "peers", "reads", "scale", "accuracy", "sweeps")
 
 
 def tables(part):

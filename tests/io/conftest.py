@@ -25,6 +25,21 @@ def save(tmp_path):
 
 
 @pytest.fixture
+def real_reads(data, tmp_path):
+    """A real BAM and its FASTA, cut off where the reads end: the rest is N, and slow to read."""
+
+    def files(name):
+        bam, fasta = data / "reads" / name, tmp_path / "cut.fa"
+        with pysam.AlignmentFile(str(bam)) as reads:
+            end, contig = max((read.reference_end or 0, read.reference_name) for read in reads)
+        with pysam.FastaFile(str(bam.with_name("ref.from_md.fa.gz"))) as whole:
+            fasta.write_text(f">{contig}\n{whole.fetch(contig, 0, end + 1000)}\n")
+        return bam, fasta
+
+    return files
+
+
+@pytest.fixture
 def write_bam(tmp_path):
     """From (name, flag, 1-based start, MAPQ, CIGAR, bases, qualities) to a sorted, indexed BAM."""
 

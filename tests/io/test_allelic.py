@@ -282,6 +282,8 @@ def test_files_that_cannot_be_counted_are_explained(library, written):
         library.count(library.retagged(bam, "triploid", lambda number, _: 1 + number % 3))
     with pytest.raises(ValueError, match="samtools sort"):
         library.count(library.write("tags", lambda *_: 0.5, n=700, name="raw", sort=False)[0])
+    with pytest.raises(ValueError, match="bcftools merge"):
+        library.count(bam, ["a.vcf", "b.vcf"])
     with pytest.raises(ValueError, match="not of cytosine"):
         library.count(bam, modification="a")
     with pytest.raises(ValueError, match="contradicts the REF allele"):
@@ -301,22 +303,21 @@ def test_deep_amplicons_outgrow_the_narrow_layers(library):
     assert (loci.layers["ref_100"].item(), loci.layers["ref_sum"].item()) == (70_000, 7_000_000)
 
 
-def test_snrpn_is_imprinted_in_real_bisulfite_reads(data):
-    folder = data / "reads/snrpn"
-    files = {"PrEC": folder / "PrEC.SNRPN.bam"}, folder / "PrEC.SNRPN.vcf.gz"
-    loci = io.count_allelic_methylation(*files, fasta=folder / "ref.from_md.fa.gz")
+def test_snrpn_is_imprinted_in_real_bisulfite_reads(real_reads):
+    bam, fasta = real_reads("snrpn/PrEC.SNRPN.bam")
+    loci = io.count_allelic_methylation({"PrEC": bam}, bam.with_suffix(".vcf.gz"), fasta=fasta)
     results = AllelicMethylation().fit(loci).results_
     assert results["asm"].sum() >= 3
     assert results.loc["chr15:25200902", "ref_level"] < 0.05
     assert results.loc["chr15:25200902", "alt_level"] > 0.9
 
 
-def test_real_haplotypes_have_the_levels_that_modbam2bed_gives(data):
-    folder = data / "reads/ont"
-    options = {"fasta": folder / "ref.from_md.fa.gz", "min_probability": 0.66}  # as theirs
-    calls = io.read_allelic_calls(folder / "hap.bam", "chr1:15000-25000", **options)
+def test_real_haplotypes_have_the_levels_that_modbam2bed_gives(real_reads):
+    bam, fasta = real_reads("ont/hap.bam")
+    options = {"fasta": fasta, "min_probability": 0.66}  # as theirs
+    calls = io.read_allelic_calls(bam, "chr1:15000-25000", **options)
     for number in (1, 2):
-        theirs = pd.read_table(folder / f"hap.modbam2bed.hp{number}.bed", header=None)
+        theirs = pd.read_table(bam.with_suffix(f".modbam2bed.hp{number}.bed"), header=None)
         theirs = theirs.groupby(theirs[1] + (theirs[5] == "+"))[[11, 12]].sum()
         own = calls[calls["allele"] == f"haplotype {number}"].groupby("pos")["methylated"].mean()
         assert own.corr(theirs[12] / theirs.sum(axis=1)) > 0.98

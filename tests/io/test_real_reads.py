@@ -82,15 +82,15 @@ def test_three_aligners_agree_on_the_reads_that_they_place_alike(data, tmp_path,
 
 
 @pytest.mark.parametrize("name", ["CRC1", "NORM1"])
-def test_bismarks_counts_but_where_an_indel_changes_the_context(data, tmp_path, name):
-    folder = data / "reads/bismark-colon"
-    reads = reads_of(folder / f"{name}_chr19_trim.bam")
+def test_bismarks_counts_but_where_an_indel_changes_the_context(real_reads, tmp_path, name):
+    whole, fasta = real_reads(f"bismark-colon/{name}_chr19_trim.bam")
+    reads = reads_of(whole)
     mates = Counter(read.query_name for read in reads)
     bam = messy_reads.write(
         tmp_path / "x.bam", [read for read in reads if mates[read.query_name] == 2]
     )
-    ours = io.count_methylation(bam, folder / "ref.from_md.fa.gz", **AS_BISMARK)
-    theirs = io.read_bisulfite(folder / f"{name}.pairs.bismark.cov.gz")
+    ours = io.count_methylation(bam, fasta, **AS_BISMARK)
+    theirs = io.read_bisulfite(whole.with_name(f"{name}.pairs.bismark.cov.gz"))
     gaps = [
         (end, start)
         for read in reads
@@ -129,14 +129,13 @@ def test_bismarks_counts_of_a_library_that_is_not_directional(data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("folder", "bam", "n_differing"),
-    [("snrpn", "PrEC.SNRPN.bam", 1), ("biscuit-emseq", "NA12878.EMSEQ.GAPDH.bam", 10)],
+    ("bam", "n_differing"),
+    [("snrpn/PrEC.SNRPN.bam", 1), ("biscuit-emseq/NA12878.EMSEQ.GAPDH.bam", 10)],
 )
-def test_methyldackels_counts_and_the_default_trim(data, folder, bam, n_differing):
-    folder = data / "reads" / folder
-    files = folder / bam, folder / "ref.from_md.fa.gz"
+def test_methyldackels_counts_and_the_default_trim(real_reads, bam, n_differing):
+    files = real_reads(bam)
     ours = table(io.count_methylation(*files, min_baseq=5, trim=0, mask_snps=False))
-    theirs = table(io.read_bisulfite(folder / "methyldackel_CpG.bedGraph"))
+    theirs = table(io.read_bisulfite(files[0].with_name("methyldackel_CpG.bedGraph")))
     assert len(differing(ours, theirs)) == n_differing  # docs/reads.md gives the causes
     default = io.count_methylation(*files).obs.iloc[0]
     assert (default["trimmed_r1_start"], default["trimmed_r2_start"], default["rrbs"]) == (

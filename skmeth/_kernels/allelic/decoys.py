@@ -6,6 +6,7 @@ import numpy as np
 
 from skmeth._kernels.allelic.likelihood import Cells
 from skmeth._kernels.allelic.reads import N_BINS
+from skmeth._kernels.loops import step
 from skmeth._kernels.numerics import compiled
 
 TIE = 1e-6  # nats; scores that differ by less are the same but for rounding
@@ -37,14 +38,14 @@ class Scores(NamedTuple):
 
 
 def deal(cells: Cells, seeds: np.ndarray) -> Cells:
-    """A decoy for (H10): the same reads, and as many on ALT, at random. A seed a locus."""
+    """A decoy for (H11): the same reads, and as many on ALT, at random. A seed a locus."""
     alt_steps = np.empty_like(cells.alt_steps)
     _deal(cells.offsets, cells.pooled, cells.n_alt, seeds.astype(np.uint64), alt_steps)
     return cells._replace(alt_steps=alt_steps)
 
 
 def false_calls(scores: Scores) -> np.ndarray:
-    """(H10), by locus: how many loci without ASM are expected to score as high."""
+    """(H11), by locus: how many loci without ASM are expected to score as high."""
     n_rounds, n_loci = scores.decoys.shape
     excuse = max(1 - _FEW_LOCI / n_loci, 0) * (1 - _null_weights(scores))
     counted = _sum_as_high(scores.decoys, 1 - excuse, scores.found)
@@ -70,7 +71,7 @@ def _sum_as_high(values: np.ndarray, weights: np.ndarray, score: np.ndarray) -> 
 
 
 def qvalues(score: np.ndarray, n_false: np.ndarray, n_called: np.ndarray) -> np.ndarray:
-    """(H11), by locus, from the numbers of false calls and of calls at its own score."""
+    """(H12), by locus, from the numbers of false calls and of calls at its own score."""
     order = np.argsort(score)
     qvalue = np.empty(len(score))
     qvalue[order] = np.minimum.accumulate((n_false / n_called)[order])
@@ -78,7 +79,7 @@ def qvalues(score: np.ndarray, n_false: np.ndarray, n_called: np.ndarray) -> np.
 
 
 def n_as_high(values: np.ndarray, score: np.ndarray) -> np.ndarray:
-    """How many of the values reach each score, as in the denominator of (H11)."""
+    """How many of the values reach each score, as in the denominator of (H12)."""
     return len(values) - _rank(np.sort(values), score - TIE)
 
 
@@ -119,7 +120,7 @@ def _deal(
             alt_steps[cell] = steps if fewer == n_alt[cell] else all_steps - steps
 
 
-@compiled
+@step
 def _scramble(state: np.uint64) -> np.uint64:
     state = (state ^ (state >> np.uint64(30))) * _MIX
     state = (state ^ (state >> np.uint64(27))) * _MIX_AGAIN

@@ -31,7 +31,7 @@ def sample_differences(reads: Reads) -> np.ndarray:
 
 
 def effects(reads: Reads, by_level: np.ndarray) -> Effects:
-    """(H13) by locus, each with a tested cell; (H14) at those in the mask ``by_level``."""
+    """(H14) by locus, each with a tested cell; (H15) at those in the mask ``by_level``."""
     n_reads = np.maximum(reads.n_reads, 1)
     levels = reads.level_sum / n_reads
     weight = reads.tested * n_reads[0] * n_reads[1] / n_reads.sum(0)

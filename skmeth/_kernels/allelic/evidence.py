@@ -42,7 +42,7 @@ class Evidence(NamedTuple):
 
 
 def score_loci(evidence: Evidence, prior: Prior, seeds: np.ndarray) -> tuple[Scores, np.ndarray]:
-    """The log Bayes factors of (H8): of the reads as they are, and as each row of seeds deals them.
+    """The log Bayes factors of (H9): of the reads as they are, and as each row of seeds deals them.
 
     Also returns the probability that ASM, if there is any, follows the allele.
     """
@@ -60,7 +60,7 @@ def score_loci(evidence: Evidence, prior: Prior, seeds: np.ndarray) -> tuple[Sco
 
 
 def carrier_probabilities(reads: Reads, prior: Prior) -> np.ndarray:
-    """(H12), samples x loci: that a sample has ASM, if any has. Each must be its own person."""
+    """(H13), samples x loci: that a sample has ASM, if any has. Each must be its own person."""
     evidence = Evidence.of(reads)
     cells = evidence.cells
     relative, log_scale = likelihood(cells, evidence.normalisers)

@@ -17,7 +17,7 @@ _DIRECTION = np.sign(PATTERNS[:, 0] - PATTERNS[:, 1])
 
 
 def dose_ratios(reads: Reads, variance: np.ndarray) -> np.ndarray:
-    """(H7), loci x patterns x strengths. It is 1 without homozygotes, and blind to any dealing."""
+    """(H8), loci x patterns x strengths. It is 1 without homozygotes, and blind to any dealing."""
     ratios = np.ones((len(variance), len(PATTERNS), len(STRENGTHS)))
     loci = np.flatnonzero(reads.homozygous.any(0))
     if not len(loci):
@@ -34,7 +34,7 @@ def dose_ratios(reads: Reads, variance: np.ndarray) -> np.ndarray:
 
 
 def dose_slope(reads: Reads, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(H6), by locus: the slope of people's levels on their shares of ALT reads, and its variance.
+    """(H7), by locus: the slope of people's levels on their shares of ALT reads, and its variance.
 
     The share of reads stands for the genotype, which may be wrong.
     """

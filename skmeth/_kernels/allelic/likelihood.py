@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from skmeth._kernels.allelic.reads import N_BINS, STEPS
+from skmeth._kernels.loops import step
 from skmeth._kernels.numerics import compiled
 
 # Log odds ratios of being on ALT, for a methylated against an unmethylated read. If reads are all
@@ -76,7 +77,7 @@ def log_normalisers(cells: Cells) -> np.ndarray:
 
 
 def _log_bounds(pooled: np.ndarray, n_alt: np.ndarray) -> np.ndarray:
-    """(H16): never less than (H4), or a ratio could average more than 1."""
+    """(H5): never less than (H4), or a ratio could average more than 1."""
     n_ref = pooled.sum(1) - n_alt
     out, variance = np.zeros((2, len(n_alt), 2, _N_STRENGTHS))
     _tilt(pooled, n_ref, n_alt, out, variance)
@@ -90,7 +91,7 @@ def log_ratios(cells: Cells, normalisers: np.ndarray) -> np.ndarray:
 
 
 def likelihood(cells: Cells, normalisers: np.ndarray) -> Likelihood:
-    """(H5), over the people of each locus; 0 where there are none."""
+    """(H6), over the people of each locus; 0 where there are none."""
     n_loci = len(cells.offsets) - 1
     out = Likelihood(np.zeros((n_loci, _N_PATTERNS, _N_STRENGTHS)), np.zeros(n_loci))
     _multiply_people(cells.offsets, cells.ends_person, cells.excess, normalisers, *out)
@@ -101,7 +102,7 @@ def likelihood(cells: Cells, normalisers: np.ndarray) -> Likelihood:
 def _tilt(
     pooled: np.ndarray, n_ref: np.ndarray, n_alt: np.ndarray, out: np.ndarray, variance: np.ndarray
 ) -> None:
-    """Find the t of (H16), and add up the log of its first two factors, and its variance."""
+    """Find the t of (H5), and add up the log of its first two factors, and its variance."""
     t, expected = np.empty(_N_STRENGTHS), np.empty(_N_STRENGTHS)
     for cell in range(len(n_alt)):
         for direction in range(2):
@@ -147,7 +148,7 @@ def _log_mean_products(
             out[cell, 1, k] = math.log(sums[on_ref, k] / subsets) - STRENGTHS[k] * excess
 
 
-@compiled
+@step
 def _sum_products(histogram: np.ndarray, n_reads: int, fewer: int, sums: np.ndarray) -> None:
     """``sums[m, k]`` adds up the products of the weights of every m reads, at strength k.
 

@@ -40,12 +40,12 @@ class Prior(NamedTuple):
 
 
 def own_features(variance: np.ndarray) -> np.ndarray:
-    """1 and u of (H8), by locus."""
+    """1 and u of (H9), by locus."""
     return np.stack([np.ones(len(variance)), _on_log_scale(variance)])
 
 
 def all_features(variance: np.ndarray, level: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """The ``FEATURES`` of (H8), by locus. ``order`` puts the loci along the genome."""
+    """The ``FEATURES`` of (H9), by locus. ``order`` puts the loci along the genome."""
     one, spread = own_features(variance)
     adjacent = _mean_around(spread, order, 1) - spread
     departure = _on_log_scale((level - _mean_around(level, order, _NEARBY)) ** 2)
@@ -74,7 +74,7 @@ def folds(order: np.ndarray) -> np.ndarray:
 
 
 def prior_log_odds(lines: np.ndarray, features: np.ndarray, fold: np.ndarray) -> np.ndarray:
-    """The eta of (H8), by locus, from the line of each fold."""
+    """The eta of (H9), by locus, from the line of each fold."""
     linear = np.einsum("lf,fl->l", lines[fold], features)
     return -np.logaddexp(-linear, -_HIGHEST_PRIOR)
 
@@ -82,7 +82,7 @@ def prior_log_odds(lines: np.ndarray, features: np.ndarray, fold: np.ndarray) ->
 def learn_prior(
     likelihood: Likelihood, features: np.ndarray, *, has_alleles: bool
 ) -> tuple[Prior, bool]:
-    """Maximise (H9) over the line and the forms, and say whether that converged.
+    """Maximise (H10) over the line and the forms, and say whether that converged.
 
     ``likelihood`` includes the homozygotes. Without ``has_alleles`` no pattern follows one.
     """
@@ -118,7 +118,7 @@ def learn_prior(
 def learn_lines(
     log_factor: np.ndarray, features: np.ndarray, fold: np.ndarray, seed: int
 ) -> tuple[np.ndarray, bool]:
-    """Maximise (H9) over the line alone, without each fold in turn, given log Bayes factors."""
+    """Maximise (H10) over the line alone, without each fold in turn, given log Bayes factors."""
     some = subsample(len(fold), _LINE_LOCI, seed)
     training = (some[fold[some] != number] for number in range(_FOLDS))
     fits = [_learn_line(log_factor[rows], features.take(rows, axis=1)) for rows in training]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.loops import loop, step
 
 N_BINS = 6  # 0%, 20%, ... 100%; finer bins found no more in real reads, and cost two layers each
 STEPS = N_BINS - 1
@@ -68,7 +68,7 @@ def tally_reads(calls: Calls, members: Members) -> Tally:
     return out
 
 
-@compiled
+@loop
 def _tally(
     call_offsets: np.ndarray,
     cpg: np.ndarray,
@@ -122,7 +122,7 @@ def _tally(
             _sum_alleles(reads, n_reads, pooled, alt_share, percent, squares, locus)
 
 
-@compiled
+@step
 def _bin_reads(
     reads: np.ndarray, n_reads: int, pooled: float, histogram: np.ndarray, locus: int
 ) -> None:
@@ -138,7 +138,7 @@ def _bin_reads(
             histogram[own.allele, _round_share(level, STEPS), locus] += 1
 
 
-@compiled
+@step
 def _sum_alleles(
     reads: np.ndarray,
     n_reads: int,
@@ -168,7 +168,7 @@ def _sum_alleles(
             squares[side, locus] = _round_share(variance, PERCENT * n_own)
 
 
-@compiled
+@step
 def _means(reads: np.ndarray, n_reads: int, side: int) -> tuple[int, float, float, float]:
     """An allele's reads, their weight, and their weighted mean excess and dose."""
     n_own, weight, excess, dose = 0, 0.0, 0.0, 0.0
@@ -182,13 +182,13 @@ def _means(reads: np.ndarray, n_reads: int, side: int) -> tuple[int, float, floa
     return n_own, weight, excess / max(weight, 1), dose / max(weight, 1)
 
 
-@compiled
+@step
 def _round_share(share: float, whole: int) -> int:
     """Halves are common, as 3 of 6 CpGs is. The nudge keeps rounding errors from deciding them."""
     return int(whole * min(max(share, 0.0), 1.0) + 0.5 + 1e-7)
 
 
-@compiled
+@step
 def _first_from(values: np.ndarray, low: int, high: int, wanted: int) -> int:
     """Where the ascending ``values[low:high]`` reach ``wanted``."""
     while low < high:

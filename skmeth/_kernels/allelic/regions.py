@@ -24,7 +24,7 @@ def join_loci(
     max_gap: int,
     fdr: float,
 ) -> Regions:
-    """(H15), for loci by ascending start on one axis.
+    """(H16), for loci by ascending start on one axis.
 
     Loci with a lower score than all of these may be left out.
     """

@@ -60,7 +60,7 @@ def tested_cells(reads: Reads) -> Cells:
 
 
 def spread(cells: Cells) -> np.ndarray:
-    """The variance v of (H8), by locus: among a heterozygote's reads, whatever their alleles."""
+    """The variance v of (H9), by locus: among a heterozygote's reads, whatever their alleles."""
     n_loci, locus = len(cells.offsets) - 1, cells.locus
     n_reads, first, second = _POWERS @ cells.pooled.T.astype(float)
     squares = np.bincount(locus, (second - first**2 / n_reads).clip(0), n_loci)
@@ -68,6 +68,6 @@ def spread(cells: Cells) -> np.ndarray:
 
 
 def mean_level(cells: Cells) -> np.ndarray:
-    """The level m of (H8), by locus: of the heterozygotes' reads, whatever their alleles."""
+    """The level m of (H9), by locus: of the heterozygotes' reads, whatever their alleles."""
     n_reads, steps = np.add.reduceat(_POWERS[:2] @ cells.pooled.T, cells.offsets[:-1], axis=1)
     return steps / n_reads / STEPS

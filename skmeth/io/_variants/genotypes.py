@@ -74,6 +74,11 @@ def read_genotypes(
         if keys.GENOTYPE not in source.layers:
             raise ValueError("The AnnData has no layers['genotype']. Make it with read_genotypes.")
         return source
+    if isinstance(source, list | tuple | dict):
+        raise ValueError(
+            "Genotypes must be in one file. Call the samples jointly, or join their VCFs with "
+            "bcftools merge; there, --missing-to-ref takes an absent SNP for a REF homozygote."
+        )
     left_out = {}
     if is_vcf(source):
         refuse_for_vcf(source, columns=columns, samples=samples)
