@@ -38,11 +38,13 @@ class People(NamedTuple):
             summaries *= known
         histogram = summaries[: 2 * N_BINS].reshape(2, N_BINS, *genotype.shape)
         n_reads = histogram.sum(1)
+        level_sum, squares, (local_squares,) = np.split(summaries[2 * N_BINS :] / PERCENT, [2, 4])
         return Reads(
             histogram,
             n_reads,
-            level_sum=summaries[-4:-2] / PERCENT,
-            squares=summaries[-2:] / PERCENT,
+            level_sum,
+            squares,
+            local_squares,
             tested=(genotype == HET) & n_reads.all(0),
             homozygous=(genotype != HET) & n_reads.any(0),
             person=self.person,

@@ -11,7 +11,13 @@ from skmeth._layout.counts import Counts
 from skmeth._layout.finding import find_counts, other_assay
 from skmeth._layout.sites import find_coordinates, table_intervals
 
-SUMMARIES = (*keys.READS_BY_LEVEL[0], *keys.READS_BY_LEVEL[1], *keys.LEVEL_SUMS, *keys.SQUARES)
+SUMMARIES = (
+    *keys.READS_BY_LEVEL[0],
+    *keys.READS_BY_LEVEL[1],
+    *keys.LEVEL_SUMS,
+    *keys.SQUARES,
+    keys.LOCAL_SQUARES,
+)
 
 
 class Layers:
@@ -30,7 +36,8 @@ class Layers:
         n_reads = tally.histogram.sum(1)
         self.total[sample, loci] = n_reads.sum(0)
         self.named[keys.ALT][sample, loci] = n_reads[1]
-        rows = (*tally.histogram[0], *tally.histogram[1], *tally.percent, *tally.squares)
+        bins = (*tally.histogram[0], *tally.histogram[1])
+        rows = (*bins, *tally.percent, *tally.squares, tally.local_squares)
         for key, values in zip(SUMMARIES, rows, strict=True):
             if values.max(initial=0) > np.iinfo(self.named[key].dtype).max:
                 self.named[key] = self.named[key].astype(np.int64)

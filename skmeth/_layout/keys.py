@@ -20,6 +20,7 @@ READS_BY_LEVEL: Final = (
 )
 LEVEL_SUMS: Final = ("ref_sum", "alt_sum")
 SQUARES: Final = ("ref_squares", "alt_squares")
+LOCAL_SQUARES: Final = "local_squares"  # of both alleles
 DIFFERENCE: Final = "difference"
 ASM: Final = "asm"
 

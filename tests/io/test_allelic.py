@@ -130,13 +130,13 @@ def small_batches(monkeypatch):
 
 
 def assert_tallied(loci, column, fragments, start, end):
-    own = [sorted((at, m) for at, m in f.calls.items() if start <= at < end) for f in fragments]
+    own = [sorted(f.calls.items()) for f in fragments]
     cpg, methylated = np.array([call for calls in own for call in calls], int).reshape(-1, 2).T
     calls = Calls(np.cumsum([0, *map(len, own)]), cpg, methylated)
     alleles = [fragment.haplotype for fragment in fragments]
     bounds = np.array([start]), np.array([end])
     expected = tally_reads(calls, Members([0, len(own)], np.arange(len(own)), alleles, *bounds))
-    layers = [*np.ravel(keys.READS_BY_LEVEL), *keys.LEVEL_SUMS, *keys.SQUARES]
+    layers = [*np.ravel(keys.READS_BY_LEVEL), *keys.LEVEL_SUMS, *keys.SQUARES, keys.LOCAL_SQUARES]
     found = [loci.layers[key][0, column] for key in layers]
     assert found == np.concatenate(expected, axis=None).tolist()
     assert loci.X[0, column] == expected.histogram.sum() > 0

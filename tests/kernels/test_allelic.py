@@ -39,6 +39,7 @@ def one_locus(samples, person=None):
         n_reads,
         table(lambda own: own.sum() / 5),
         table(lambda own: len(own) * np.var(own / 5) if len(own) else 0.0),
+        np.zeros(n_reads.shape[1:]),
         n_reads.all(0),
         ~n_reads.all(0),
         np.arange(len(samples)) if person is None else np.array(person),
@@ -68,11 +69,11 @@ def states(people, pattern, strength):
     }
 
 
-def tally(matrix, allele):
+def tally(matrix, allele, locus=None):
     """Of reads x CpGs, with NaN where a read has no call."""
     read, cpg = np.nonzero(~np.isnan(matrix))
     calls = Calls(np.searchsorted(read, np.arange(len(matrix) + 1)), cpg, matrix[read, cpg] > 0)
-    bounds = np.array([0]), np.array([matrix.shape[1]])
+    bounds = np.array(locus or (0, matrix.shape[1]))[:, None]
     found = tally_reads(calls, Members([0, len(matrix)], np.arange(len(matrix)), allele, *bounds))
     return [values[..., 0] for values in found]
 
@@ -80,7 +81,8 @@ def tally(matrix, allele):
 def test_reads_that_call_every_cpg_have_their_plain_levels():
     matrix = (np.random.default_rng(0).random((12, 5)) < 0.6).astype(float)
     allele = np.arange(12) % 3 == 0
-    histogram, percent, squares = tally(matrix, allele)
+    histogram, percent, squares, local_squares = tally(matrix, allele)
+    assert local_squares == round(100 * 12 * matrix.mean(1).var())
     for side, own in enumerate((matrix[~allele].mean(1), matrix[allele].mean(1))):
         assert (
             histogram[side].tolist() == np.bincount(np.rint(5 * own).astype(int), None, 6).tolist()
@@ -105,6 +107,15 @@ def test_a_reads_bin_follows_the_equation_whatever_the_alleles(seed):
     allele = rng.random(9) < 0.5
     for side, found in enumerate(tally(matrix, allele)[0]):
         assert found.tolist() == np.bincount(expected[allele[kept] == side], None, 6).tolist()
+
+
+def test_reads_that_differ_all_along_have_little_local_spread():
+    rng = np.random.default_rng(0)
+    matrix = (rng.random((8, 200)) < rng.random((8, 1))).astype(float)
+    here, far = matrix[:, 90:110].mean(1), np.delete(matrix, slice(66, 134), 1).mean(1)
+    expected = 100 * ((here - here.mean() - (far - far.mean()) * 132 / 142) ** 2).sum()
+    for allele in (np.arange(8) < 4, np.arange(8) == 1):
+        assert tally(matrix, allele, (90, 110))[3] == round(expected) < 0.25 * 800 * here.var()
 
 
 def test_cpgs_that_one_allele_alone_covers_neither_make_nor_dilute_a_difference():
@@ -251,7 +262,9 @@ def test_the_prior_is_the_top_of_its_posterior():
 def test_what_is_nearby_goes_along_the_genome():
     rng = np.random.default_rng(0)
     order, level = rng.permutation(60), rng.random(60)
-    _, own, *found = prior.all_features(rng.uniform(0, 0.25, 60), level, order)
+    variance, local = rng.uniform(0, 0.25, (2, 60))
+    _, own, only_here, *found = prior.all_features(variance, local, level, order)
+    np.testing.assert_allclose(only_here, np.log((local + 0.01) / (variance + 0.01)))
     for rank in (0, 30, 59):
         at, (adjacent, nearby) = (
             order[rank],
@@ -265,7 +278,7 @@ def test_what_is_nearby_goes_along_the_genome():
 def test_a_locus_and_its_neighbours_do_not_move_their_own_prior():
     rng = np.random.default_rng(0)
     order = np.arange(450)
-    features = prior.all_features(rng.uniform(0, 0.25, 450), rng.random(450), order)
+    features = prior.all_features(*rng.uniform(0, 0.25, (2, 450)), rng.random(450), order)
     fold, log_factor = prior.folds(order), rng.normal(-1, 1, 450)
     plain, raised = (
         prior.prior_log_odds(prior.learn_lines(each, features, fold, 0)[0], features, fold)

@@ -9,7 +9,7 @@ from skmeth._blocks.tasks import Block
 from skmeth._kernels.allelic.effects import effects, sample_differences
 from skmeth._kernels.allelic.evidence import Evidence, carrier_probabilities, score_loci
 from skmeth._kernels.allelic.prior import Prior, own_features
-from skmeth._kernels.allelic.samples import mean_level
+from skmeth._kernels.allelic.samples import local_spread, mean_level
 from skmeth._layout import keys
 
 
@@ -42,6 +42,7 @@ def score_block(plan: Plan, block: Block, first_locus: int) -> Block:
     return {
         "locus": locus,
         "variance": evidence.variance,
+        "local_variance": local_spread(reads),
         "level": mean_level(evidence.cells),
         **scores._asdict(),
         **effects(reads, by_level)._asdict(),

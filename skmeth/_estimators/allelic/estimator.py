@@ -83,8 +83,9 @@ class AllelicMethylation(FdrSelector):
         Its coordinates, ``n_loci`` and ``qvalue``, and the name and the estimates of its ``peak``.
     prior_ : Series
         What was learned: the ``intercept`` of the log odds of ASM; their slopes on the ``spread``
-        of a locus's reads, on ``spread_adjacent`` and ``spread_nearby``, and on the ``departure``
-        of its level from those nearby; and the share of ASM that ``follows_allele``.
+        of a locus's reads, on ``spread_local``, ``spread_adjacent`` and ``spread_nearby``, and on
+        the ``departure`` of its level from those nearby; and the share of ASM that
+        ``follows_allele``.
     n_decoys_ : int
         How many times each locus was dealt.
     converged_ : bool

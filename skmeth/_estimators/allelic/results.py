@@ -29,7 +29,7 @@ def features(order: np.ndarray, found: Block) -> np.ndarray:
     row = np.full(len(order), -1)
     row[found["locus"]] = np.arange(len(found["locus"]))
     row = row[order]
-    return all_features(found["variance"], found["level"], row[row >= 0])
+    return all_features(found["variance"], found["local_variance"], found["level"], row[row >= 0])
 
 
 def locus_table(

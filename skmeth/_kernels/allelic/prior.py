@@ -13,8 +13,9 @@ _NEARBY = 10  # loci on either side: as tiles, several times the length of most 
 
 # The line that a few loci are judged by: ASM at 2% of typical loci, far more where reads differ
 # widely, and no matter what the neighbours' do.
-FEATURES = ("intercept", "spread", "spread_adjacent", "spread_nearby", "departure")
-_LINE, _LINE_SD = np.array([-4.0, 3.0, 0.0, 0.0, 0.0]), np.array([1.5, 1.0, 1.0, 1.0, 1.0])
+FEATURES = ("intercept", "spread", "spread_local", "spread_adjacent", "spread_nearby", "departure")
+_LINE = np.array([-4.0, 3.0, 0.0, 0.0, 0.0, 0.0])
+_LINE_SD = np.array([1.5, 1.0, 1.0, 1.0, 1.0, 1.0])
 # A line that was fitted to a locus favours it over its decoys. So each fold of the loci takes the
 # line of the others. Folds are made of runs, as neighbours share reads.
 _FOLDS, _RUN = 10, 100
@@ -44,13 +45,16 @@ def own_features(variance: np.ndarray) -> np.ndarray:
     return np.stack([np.ones(len(variance)), _on_log_scale(variance)])
 
 
-def all_features(variance: np.ndarray, level: np.ndarray, order: np.ndarray) -> np.ndarray:
+def all_features(
+    variance: np.ndarray, local_variance: np.ndarray, level: np.ndarray, order: np.ndarray
+) -> np.ndarray:
     """The ``FEATURES`` of (H9), by locus. ``order`` puts the loci along the genome."""
     one, spread = own_features(variance)
+    local = _on_log_scale(local_variance) - spread
     adjacent = _mean_around(spread, order, 1) - spread
     departure = _on_log_scale((level - _mean_around(level, order, _NEARBY)) ** 2)
     departure -= _on_log_scale(_LEAST_VARIANCE)  # so that it is about 0 at a typical locus
-    return np.stack([one, spread, adjacent, _mean_around(spread, order, _NEARBY), departure])
+    return np.stack([one, spread, local, adjacent, _mean_around(spread, order, _NEARBY), departure])
 
 
 def _on_log_scale(variance: np.ndarray | float) -> np.ndarray:
@@ -67,7 +71,7 @@ def _mean_around(values: np.ndarray, order: np.ndarray, reach: int) -> np.ndarra
 
 
 def folds(order: np.ndarray) -> np.ndarray:
-    """Each locus's fold. ``order`` puts the loci along the genome."""
+    """Each locus's fold for (H10). ``order`` puts the loci along the genome."""
     fold = np.empty(len(order), np.int8)
     fold[order] = np.arange(len(order)) // _RUN % _FOLDS
     return fold

@@ -13,6 +13,9 @@ PERCENT = 100
 _CORRELATION = 0.25
 # Alleles that share hardly any CpG cannot be compared. Their difference is then understated.
 _LEAST_CONTRAST = 0.25
+# A read's calls are elsewhere from this many beyond the locus, past which most ASM has ended. Its
+# excess there is halved if they are as few as the second number.
+_GAP_CALLS, _FEW_CALLS = 24, 10
 
 # What is known of each CpG of the locus in hand, and of each read.
 _SITE = np.dtype([("depth", np.int64), ("events", np.int64), ("on_alt", np.int64)])
@@ -24,6 +27,8 @@ _READ = np.dtype(
         ("weight", float),
         ("excess", float),  # of its methylation, over that of the other reads at the same CpGs
         ("dose", float),  # the same of its allele
+        ("far_calls", np.int64),  # elsewhere
+        ("far_events", np.int64),
     ]
 )
 
@@ -50,16 +55,23 @@ class Tally(NamedTuple):
     histogram: np.ndarray  # alleles x bins x loci: reads by level
     percent: np.ndarray  # alleles x loci: the level in percent, times the reads
     squares: np.ndarray  # the same: 100 times the sum of squares about that level
+    local_squares: (
+        np.ndarray
+    )  # by locus: the same of all reads, less what sets them apart elsewhere
 
 
 def tally_reads(calls: Calls, members: Members) -> Tally:
     """(H1), (H2) for one sample. A read counts only at the CpGs that another read has too."""
     n_loci = len(members.first)
-    out = Tally(np.zeros((2, N_BINS, n_loci), np.int64), *np.zeros((2, 2, n_loci), np.int64))
+    shapes = (2, N_BINS, n_loci), (2, n_loci), (2, n_loci), n_loci
+    out = Tally._make(np.zeros(shape, np.int64) for shape in shapes)
+    events_before = np.zeros(len(calls.methylated) + 1, np.int64)
+    np.cumsum(calls.methylated, out=events_before[1:])
     _tally(
         np.ascontiguousarray(calls.offsets, np.int64),
         np.ascontiguousarray(calls.cpg, np.int64),
         np.ascontiguousarray(calls.methylated, bool),
+        events_before,
         Members._make(np.ascontiguousarray(each, np.int64) for each in members),
         np.empty(np.diff(members.offsets).max(initial=0), _READ),
         np.empty((members.last - members.first).max(initial=0), _SITE),
@@ -73,12 +85,14 @@ def _tally(
     call_offsets: np.ndarray,
     cpg: np.ndarray,
     methylated: np.ndarray,
+    events_before: np.ndarray,
     members: Members,
     reads: np.ndarray,
     sites: np.ndarray,
     histogram: np.ndarray,
     percent: np.ndarray,
     squares: np.ndarray,
+    local_squares: np.ndarray,
 ) -> None:
     offsets, read, allele, first, last = members
     for locus in range(len(first)):
@@ -87,9 +101,10 @@ def _tally(
             sites[k].depth = sites[k].events = sites[k].on_alt = 0
         n_calling = 0
         for i in range(n_reads):
-            own, stop = reads[i], call_offsets[read[start + i] + 1]
+            own = reads[i]
+            begin, stop = call_offsets[read[start + i]], call_offsets[read[start + i] + 1]
             own.allele = allele[start + i]
-            own.begin = call = _first_from(cpg, call_offsets[read[start + i]], stop, first[locus])
+            own.begin = call = _first_from(cpg, begin, stop, first[locus])
             while call < stop and cpg[call] < last[locus]:
                 site = sites[cpg[call] - first[locus]]
                 site.depth += 1
@@ -98,6 +113,10 @@ def _tally(
                 call += 1
             own.end = call
             n_calling += call > own.begin
+            low, high = max(own.begin - _GAP_CALLS, begin), min(own.end + _GAP_CALLS, stop)
+            own.far_calls = (low - begin) + (stop - high)
+            own.far_events = events_before[low] - events_before[begin]
+            own.far_events += events_before[stop] - events_before[high]
 
         all_calls = all_events = alt_calls = 0
         for i in range(n_reads):
@@ -118,24 +137,37 @@ def _tally(
             alt_calls += n_calls * own.allele
         if all_calls:
             pooled, alt_share = all_events / all_calls, alt_calls / all_calls
-            _bin_reads(reads, n_reads, pooled, histogram, locus)
+            _bin_reads(reads, n_reads, pooled, histogram, local_squares, locus)
             _sum_alleles(reads, n_reads, pooled, alt_share, percent, squares, locus)
 
 
 @step
 def _bin_reads(
-    reads: np.ndarray, n_reads: int, pooled: float, histogram: np.ndarray, locus: int
+    reads: np.ndarray,
+    n_reads: int,
+    pooled: float,
+    histogram: np.ndarray,
+    local_squares: np.ndarray,
+    locus: int,
 ) -> None:
     """A read's bin must owe nothing to the alleles, or reads could not be dealt between them."""
-    n_counted, all_weight = 0, 0.0
-    for i in range(n_reads):
-        n_counted += reads[i].weight > 0
-        all_weight += reads[i].weight
+    n_counted, all_weight, far_calls, far_events = 0, 0.0, 0, 0
     for i in range(n_reads):
         own = reads[i]
         if own.weight > 0:
-            level = pooled + own.excess * own.weight * n_counted / all_weight
-            histogram[own.allele, _round_share(level, STEPS), locus] += 1
+            n_counted += 1
+            all_weight += own.weight
+            far_calls += own.far_calls
+            far_events += own.far_events
+    far_level, scatter = far_events / max(far_calls, 1), 0.0
+    for i in range(n_reads):
+        own = reads[i]
+        if own.weight > 0:
+            excess = own.excess * own.weight * n_counted / all_weight
+            histogram[own.allele, _round_share(pooled + excess, STEPS), locus] += 1
+            far_excess = (own.far_events - own.far_calls * far_level) / (own.far_calls + _FEW_CALLS)
+            scatter += (excess - far_excess) ** 2
+    local_squares[locus] = _round_share(scatter / n_counted, PERCENT * n_counted)
 
 
 @step

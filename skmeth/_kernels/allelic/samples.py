@@ -21,7 +21,8 @@ class Reads(NamedTuple):
     n_reads: np.ndarray  # alleles x samples x loci
     level_sum: np.ndarray  # the same
     squares: np.ndarray  # the same
-    tested: np.ndarray  # samples x loci: heterozygous, with reads on both alleles
+    local_squares: np.ndarray  # samples x loci
+    tested: np.ndarray  # the same: heterozygous, with reads on both alleles
     homozygous: np.ndarray  # the same: homozygous, with reads
     person: np.ndarray  # by sample, ascending from 0
 
@@ -71,3 +72,9 @@ def mean_level(cells: Cells) -> np.ndarray:
     """The level m of (H9), by locus: of the heterozygotes' reads, whatever their alleles."""
     n_reads, steps = np.add.reduceat(_POWERS[:2] @ cells.pooled.T, cells.offsets[:-1], axis=1)
     return steps / n_reads / STEPS
+
+
+def local_spread(reads: Reads) -> np.ndarray:
+    """The variance l of (H9), by locus: that of the heterozygotes' reads which is only here."""
+    n_reads = (reads.n_reads.sum(0) * reads.tested).sum(0)
+    return (reads.local_squares * reads.tested).sum(0) / n_reads
