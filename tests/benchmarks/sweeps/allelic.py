@@ -15,6 +15,7 @@ from skmeth._layout import keys
 from skmeth._layout.allelic import Layers
 
 BINS = np.arange(6)
+SEEDS = range(100, 103)
 
 
 class Regime(NamedTuple):
@@ -130,13 +131,13 @@ def allelic_cohorts():
     for loci in ("snps", "tiles"):
         for n_samples in (1, 3, 12, 100):
             for depth in (4, 15, 50):
-                row = compare(Regime(n_samples, depth, loci), range(100, 105))
+                row = compare(Regime(n_samples, depth, loci), SEEDS)
                 yield {"loci": loci, "people": n_samples, "depth": depth, **row}
 
 
 def allelic_hostile():
     for regime in HOSTILE:
-        yield {"regime": str(regime), **compare(regime, range(100, 105))}
+        yield {"regime": str(regime), **compare(regime, SEEDS)}
 
 
 def allelic_null():
@@ -261,7 +262,7 @@ def allelic_real_planted():
     calls = mouse_calls(DATA)
     for name, by in POOLS.items():
         rows = []
-        for rng in map(np.random.default_rng, range(10)):
+        for rng in map(np.random.default_rng, range(5)):
             contigs = calls.assign(chrom=calls[by] + calls["chrom"])
             planted, runs = plant(split_at_random(contigs, rng), rng)
             tiles, called = three_tests(planted)
