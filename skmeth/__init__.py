@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from skmeth._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from skmeth import datasets, design, io, metrics, model_selection, plotting
+    from skmeth import datasets, design, io, metrics, model_selection, plotting, qc
     from skmeth._assays.dna_shares import add_dna_shares
     from skmeth._assays.replicates import pool_replicates
     from skmeth._estimators.allelic.estimator import AllelicMethylation
@@ -43,6 +43,7 @@ __all__ = [
     "model_selection",
     "plotting",
     "pool_replicates",
+    "qc",
 ]
 _HOMES = {
     "ASMScreener": "_estimators.asm.screener",
@@ -66,6 +67,7 @@ _HOMES = {
     "model_selection": None,
     "plotting": None,
     "pool_replicates": "_assays.replicates",
+    "qc": None,
 }
 
 if not TYPE_CHECKING:  # or a misspelt name would pass the type checker

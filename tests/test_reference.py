@@ -12,7 +12,7 @@ import skmeth
 PACKAGE = Path(skmeth.__file__).parent
 METHODS = Path(__file__).parents[1] / "docs/methods"
 LAYERS = [
-    {"plotting", "design", "metrics", "model_selection"},
+    {"plotting", "design", "qc", "metrics", "model_selection"},
     {"_estimators", "datasets"},
     {"io"},
     {"_assays"},

@@ -1,6 +1,7 @@
 """The names of contigs."""
 
 import re
+from collections.abc import Iterable
 
 _CHROMOSOME = re.compile(r"\d+[A-Za-z]?|[XYZW]|[IVX]+")
 _NUMBERED = "numbered"
@@ -16,6 +17,12 @@ def plain_contig(name: object) -> str:
 def is_chromosome(name: object) -> bool:
     """Whether a name is plainly a nuclear chromosome's, such as ``chr1``, ``2L`` or ``X``."""
     return bool(_CHROMOSOME.fullmatch(plain_contig(name)))
+
+
+def sex_chromosomes(names: Iterable[object]) -> set[str]:
+    """The plain names of those among an assembly's contigs. In yeast, X is the tenth."""
+    plain = {plain_contig(name) for name in names}
+    return plain & ({"Y", "Z", "W"} if plain & {"IX", "XI"} else {"X", "Y", "Z", "W"})
 
 
 def naming_style(name: object) -> str:

@@ -1,15 +1,19 @@
 """Names and coordinates of sites, and tables of intervals."""
 
+from collections.abc import Collection, Iterable
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from anndata import AnnData
 
+from skmeth._genome.contigs import plain_contig
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
 from skmeth._genome.intervals import Intervals
 from skmeth._layout import keys
 from skmeth._layout.annotations import column
+from skmeth._parameters import one_or_many
 
 
 def table_intervals(table: pd.DataFrame) -> Intervals:
@@ -58,6 +62,38 @@ def find_coordinates(
             f"var['{pos_key}']. Give every site a contig and a 1-based position, or drop it."
         )
     return Coordinates.of(chrom, pos)
+
+
+def find_contigs(adata: AnnData, chrom_key: str, purpose: str) -> pd.Categorical:
+    """Each site's or interval's contig."""
+    if chrom_key not in adata.var.columns:
+        raise ValueError(
+            f"{purpose} needs each site's contig in var['{chrom_key}'], and the var columns are "
+            f"{list(adata.var.columns)}. Add it, or give its name as chrom_key=."
+        )
+    return pd.Categorical(column(adata.var, chrom_key)).remove_unused_categories()
+
+
+def among_contigs(chrom: pd.Categorical, names: Iterable[object]) -> np.ndarray:
+    """Whether each site's contig is one of these, however it is spelled."""
+    wanted = {plain_contig(name) for name in names}
+    named = [plain_contig(name) in wanted for name in chrom.categories]
+    return np.array([*named, False])[chrom.codes]
+
+
+def on_contigs(
+    adata: AnnData, names: str | Collection[str], parameter: str, chrom_key: str
+) -> np.ndarray:
+    """Whether each site is on one of the contigs that a parameter names. Some site must be."""
+    wanted = [names] if isinstance(names, str) else one_or_many(names)
+    chrom = find_contigs(adata, chrom_key, parameter)
+    named = among_contigs(chrom, wanted)
+    if not named.any():
+        raise ValueError(
+            f"{parameter}={names!r} names none of the sites' contigs, such as "
+            f"{list(chrom.categories[:5])}. Spell it as they are, or leave it out."
+        )
+    return named
 
 
 def require_coordinates(found: Coordinates | None, purpose: str) -> Coordinates:

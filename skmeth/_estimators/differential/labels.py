@@ -33,7 +33,7 @@ class Trait(NamedTuple):
 
 
 def read_trait(y: Labels | None, samples: pd.Index, kind: str, reference: Hashable) -> Trait:
-    values = _by_sample(y, samples)
+    values = by_sample(y, samples)
     missing = is_missing(values)
     if missing.any():
         first = int(missing.argmax())
@@ -60,21 +60,21 @@ def continuous_trait(amounts: np.ndarray) -> Trait:
     return Trait(standardised(amounts), scenarios, upper.astype(int), None, float(amounts.std()))
 
 
-def _by_sample(y: Labels | None, samples: pd.Index) -> pd.Series:
+def by_sample(y: Labels | None, samples: pd.Index, what: str = "y") -> pd.Series:
     """In the order of the samples, and indexed by position."""
     if isinstance(y, Mapping):
-        return _by_name(pd.Series(dict(y)), samples)
-    if isinstance(y, pd.Series) and _is_named(y, samples):
-        return _by_name(y, samples)
+        return _by_name(pd.Series(dict(y)), samples, what)
+    if isinstance(y, pd.Series) and _is_named(y, samples, what):
+        return _by_name(y, samples, what)
     if y is None or np.shape(y) != (len(samples),):
         raise ValueError(
-            f"y must give a group or a trait for each of the {len(samples)} samples, such as "
+            f"{what} must give a group or a trait for each of the {len(samples)} samples, such as "
             "adata.obs['group']."
         )
     return pd.Series(y).reset_index(drop=True)
 
 
-def _is_named(y: pd.Series, samples: pd.Index) -> bool:
+def _is_named(y: pd.Series, samples: pd.Index, what: str) -> bool:
     """Whether the index names samples, or else counts the rows of some table."""
     if not pd.api.types.is_any_real_numeric_dtype(y.index):
         return True
@@ -86,8 +86,8 @@ def _is_named(y: pd.Series, samples: pd.Index) -> bool:
     if named.all() and not counts_rows:
         return True
     raise ValueError(
-        "The index of y may name the samples or count rows. Give y.to_numpy() if it is in the "
-        "order of the samples, or index it by obs_names, as text."
+        f"The index of {what} may name the samples or count rows. Give {what}.to_numpy() if it is "
+        "in the order of the samples, or index it by obs_names, as text."
     )
 
 
@@ -95,7 +95,7 @@ def _as_numbers(samples: pd.Index) -> pd.Index:
     return pd.Index(pd.to_numeric(pd.Series(samples), errors="coerce"))
 
 
-def _by_name(y: pd.Series, samples: pd.Index) -> pd.Series:
+def _by_name(y: pd.Series, samples: pd.Index, what: str) -> pd.Series:
     if y.index.equals(samples):
         return y.reset_index(drop=True)
     numbered = pd.api.types.is_any_real_numeric_dtype(y.index)
@@ -104,13 +104,14 @@ def _by_name(y: pd.Series, samples: pd.Index) -> pd.Series:
     for index in (names, wanted.dropna()):
         if index.has_duplicates:
             raise ValueError(
-                f"y cannot be matched to the samples by name, as '{index[index.duplicated()][0]}' "
-                "occurs twice. Give each sample a name of its own, and one entry."
+                f"{what} cannot be matched to the samples by name, as "
+                f"'{index[index.duplicated()][0]}' occurs twice. Give each sample a name of its "
+                "own, and one entry."
             )
     rows = names.get_indexer(wanted)
     if (rows < 0).any():
         raise ValueError(
-            f"y has no entry for sample '{samples[rows < 0][0]}'. Index it by obs_names. To "
+            f"{what} has no entry for sample '{samples[rows < 0][0]}'. Index it by obs_names. To "
             "shuffle it, as permutation_test_score does, give y.to_numpy(), which has no names."
         )
     return y.iloc[rows].reset_index(drop=True)

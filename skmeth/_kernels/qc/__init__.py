@@ -1,0 +1,1 @@
+"""How samples compare with one another: docs/methods/qc.md."""
