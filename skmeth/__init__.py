@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from skmeth._estimators.components.estimator import MethylationPCA
     from skmeth._estimators.differential.regions import DifferentialRegions
     from skmeth._estimators.differential.sites import DifferentialMethylation
+    from skmeth._estimators.masks.contigs import ContigFilter
+    from skmeth._estimators.masks.depth import DepthMask
+    from skmeth._estimators.masks.snps import SNPMask
     from skmeth._estimators.mixture.estimators import NBMixture, PoissonMixture
     from skmeth._estimators.site_filter import SiteFilter
     from skmeth._estimators.tags.binary import BinaryQuantifier
@@ -26,12 +29,15 @@ __all__ = [
     "AllelicMethylation",
     "BayesMethylSeq",
     "BinaryQuantifier",
+    "ContigFilter",
+    "DepthMask",
     "DifferentialMethylation",
     "DifferentialRegions",
     "MethylationPCA",
     "NBMixture",
     "PoissonMixture",
     "RRBSQuantifier",
+    "SNPMask",
     "SiteFilter",
     "TPEQuantifier",
     "add_dna_shares",
@@ -50,12 +56,15 @@ _HOMES = {
     "AllelicMethylation": "_estimators.allelic.estimator",
     "BayesMethylSeq": "_estimators.tags.levels",
     "BinaryQuantifier": "_estimators.tags.binary",
+    "ContigFilter": "_estimators.masks.contigs",
+    "DepthMask": "_estimators.masks.depth",
     "DifferentialMethylation": "_estimators.differential.sites",
     "DifferentialRegions": "_estimators.differential.regions",
     "MethylationPCA": "_estimators.components.estimator",
     "NBMixture": "_estimators.mixture.estimators",
     "PoissonMixture": "_estimators.mixture.estimators",
     "RRBSQuantifier": "_estimators.bisulfite.levels",
+    "SNPMask": "_estimators.masks.snps",
     "SiteFilter": "_estimators.site_filter",
     "TPEQuantifier": "_estimators.tags.levels",
     "add_dna_shares": "_assays.dna_shares",

@@ -47,3 +47,30 @@ def counts():
         )
 
     return build
+
+
+@pytest.fixture(scope="session")
+def write_vcf():
+    """Writes records of "chrom pos ref alt", then each sample's call."""
+
+    def write(folder, samples, records, status="PASS", tags="GT"):
+        genotyped = f" FORMAT {' '.join(samples)}" if len(samples) else ""
+        lines = ["##fileformat=VCFv4.2", f"#CHROM POS ID REF ALT QUAL FILTER INFO{genotyped}"]
+        for chrom, pos, ref, alt, *calls in map(str.split, records):
+            fields = [
+                chrom,
+                pos,
+                ".",
+                ref,
+                alt,
+                ".",
+                status,
+                ".",
+                *([tags, *calls] if calls else []),
+            ]
+            lines.append(" ".join(fields))
+        path = folder / "people.vcf"
+        path.write_text("\n".join(lines).replace(" ", "\t") + "\n")
+        return path
+
+    return write

@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from anndata import AnnData
 from scipy import sparse
 
 from skmeth._blocks.tasks import Block, Task, spans, take_columns
@@ -16,7 +15,6 @@ from skmeth._kernels.qc.profiles import Profiles, Spread
 from skmeth._kernels.tags.detection import find_detection_limit
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts, counted
-from skmeth._layout.finding import find_counts
 
 # 100,000 sites fix a distance within a few percent. Fewer are used where they would pass 240 MB.
 _MOST_SITES, _FEWEST_SITES, _MOST_CELLS = 100_000, 2000, 20_000_000
@@ -67,27 +65,6 @@ class Reads(NamedTuple):
     sums: np.ndarray
     squares: np.ndarray
     reads: np.ndarray
-
-
-def find_any_counts(
-    X: AnnData,
-    layer: str | None,
-    *,
-    mc_layer: str,
-    control: str,
-    alt_layer: str,
-    genotype_layer: str,
-    also: tuple[str, ...] = (),
-    n_jobs: int | None,
-) -> Counts:
-    """The matrices of whichever assay ``X`` holds, and the layers in ``also`` that it has."""
-    named = {keys.MC: mc_layer, keys.MSPI: control, keys.ALT: alt_layer}
-    optional = named | {keys.GENOTYPE: genotype_layer} | {key: key for key in also}
-    counts = find_counts(X, layer, optional=optional, n_jobs=n_jobs)
-    found = [counts.labels[role] for role in named if role in counts.matrices]
-    if len(found) > 1:
-        raise ValueError(f"{' and '.join(found)} belong to different assays. Keep one of them.")
-    return counts
 
 
 def _shows_levels(roles: Container[str]) -> bool:
@@ -186,7 +163,7 @@ def _choose(merit: np.ndarray, cells_per_site: float) -> np.ndarray:
     least = max(np.partition(merit, -rank)[-rank], 2)
     good = np.flatnonzero(merit >= least)
     if not len(good):
-        return merit.argmax(keepdims=True)
+        return np.array([merit.argmax()])
     return good if len(good) <= size else good[np.arange(size) * len(good) // size]
 
 

@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skmeth._estimators.base import SiteEstimator, SiteSelector
+from skmeth._estimators.masks.base import CellMask
 
 
 def annotate(fitted: BaseEstimator, adata: AnnData) -> AnnData:
@@ -49,7 +50,8 @@ def annotate(fitted: BaseEstimator, adata: AnnData) -> AnnData:
         )
     *earlier, last = steps
     check_is_fitted(last)
-    if not isinstance(last, SiteSelector):  # a selector reports on all sites, from its fit
+    # A selector reports on all sites, from its fit. A mask needs the counts that it is given.
+    if isinstance(last, CellMask) or not isinstance(last, SiteSelector):
         for step in earlier:
             adata = step.transform(adata)
     return last._annotate(adata)

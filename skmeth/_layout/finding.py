@@ -72,6 +72,27 @@ def find_counts(
     return Counts(matrices, labels, adata.obs_names, adata.var_names, n_jobs, frozenset(shared))
 
 
+def find_any_counts(
+    X: AnnData,
+    layer: str | None,
+    *,
+    mc_layer: str,
+    control: str,
+    alt_layer: str,
+    genotype_layer: str,
+    also: tuple[str, ...] = (),
+    n_jobs: int | None,
+) -> Counts:
+    """The matrices of whichever assay ``X`` holds, and the layers in ``also`` that it has."""
+    named = {keys.MC: mc_layer, keys.MSPI: control, keys.ALT: alt_layer}
+    optional = named | {keys.GENOTYPE: genotype_layer} | {key: key for key in also}
+    counts = find_counts(X, layer, optional=optional, n_jobs=n_jobs)
+    found = [counts.labels[role] for role in named if role in counts.matrices]
+    if len(found) > 1:
+        raise ValueError(f"{' and '.join(found)} belong to different assays. Keep one of them.")
+    return counts
+
+
 def has_key(adata: object, key: str) -> bool:
     """Whether this is a layer or a ``var`` column."""
     return isinstance(adata, AnnData) and (key in adata.layers or key in adata.var.columns)

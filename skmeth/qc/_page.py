@@ -123,7 +123,7 @@ def _draw(ax: Axes, table: pd.DataFrame, panel: _Panel) -> None:
         ax.set_xticks(x, table.index, rotation=90, fontsize="x-small")
     elif len(flagged) <= _MOST_NAMED:
         for j in flagged[np.isfinite(x + y)[flagged]]:
-            place = {"xytext": (6, 6), "textcoords": "offset points"}
+            place: dict[str, Any] = {"xytext": (6, 6), "textcoords": "offset points"}
             ax.annotate(table.index[j], (x[j], y[j]), color=RED, fontsize="x-small", **place)
     if panel.x is None and len(table) > _MOST_ON_AXIS:
         ax.set(xticks=[], xlabel="samples")

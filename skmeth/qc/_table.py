@@ -7,11 +7,12 @@ import pandas as pd
 from anndata import AnnData
 
 from skmeth._assays.libraries import Survey, require_reads
-from skmeth._assays.profiles import compare_samples, find_any_counts, overview
+from skmeth._assays.profiles import compare_samples, overview
 from skmeth._estimators.differential.labels import Labels, as_labels, by_sample
 from skmeth._kernels.distributions import ratio
 from skmeth._layout import keys
 from skmeth._layout.annotations import sample_column
+from skmeth._layout.finding import find_any_counts
 from skmeth._layout.sites import require_coordinate_keys
 from skmeth._layout.spellings import is_missing
 from skmeth.qc._cohort import Cohort, group_numbers, standing
@@ -96,14 +97,15 @@ def check_samples(
     conversion = measure_conversion(adata, tallies, on_spike_in=spike_in is not None)
     reasons = failures(counts, tallies, conversion, group_numbers(labels, len(names)))
     failed = np.array([bool(each) for each in reasons])
-    sound = np.flatnonzero(~failed)
+    # If all failed, as by their conversion, they can still be compared with one another.
+    sound = np.flatnonzero(tallies.reads > 0 if failed.all() else ~failed)
     distances = compare_samples(counts, found).among(sound)
     cohort = Cohort(
         names[sound], distances, None if labels is None else labels[sound], _people(adata)[sound]
     )
     among_others = standing(cohort)
-    flags = pd.Series([f"failed: {'; '.join(each)}" for each in reasons], names)
-    flags.iloc[sound] = among_others.pop("flags")
+    failure = pd.Series([f"failed: {'; '.join(each)}" for each in reasons], names)
+    flags = failure.where(failed, among_others.pop("flags"))
 
     table = pd.DataFrame({"flags": flags})
     if labels is not None:

@@ -46,6 +46,9 @@ CASES = [
     (skmeth.NBMixture(), "snps"),
     (skmeth.SiteFilter(min_total=5), "snps"),
     (skmeth.SiteFilter(min_count=8), "shared"),
+    (skmeth.DepthMask(3, max_quantile=0.9), "bisulfite"),
+    (skmeth.ContigFilter("autosomes"), "shared"),
+    (skmeth.SNPMask(), "bisulfite"),
     (skmeth.ASMScreener(), "snps"),
     (skmeth.ASMScreener("published"), "snps"),
     (skmeth.AllelicMethylation(), "allelic"),
@@ -65,11 +68,17 @@ CASES = [
 
 
 @pytest.fixture(params=CASES, ids=lambda case: f"{case[0]}-{case[1]}")
-def case(request):
+def case(request, tmp_path, write_vcf):
     estimator, assay = request.param
     adata = simulated(assay).copy()
     adata.var["window"] = adata.var["pos"] // 500
-    return clone(estimator), adata
+    estimator = clone(estimator)
+    if isinstance(estimator, skmeth.ContigFilter):
+        adata.var["chrom"] = pd.Categorical(np.where(adata.var["window"] % 3, "chr1", "chrX"))
+    if isinstance(estimator, skmeth.SNPMask):
+        records = [f"chr1 {pos} C T 0/1 0/0 0/0 1/1 0/0 0/0" for pos in adata.var["pos"][::7]]
+        estimator.set_params(variants=write_vcf(tmp_path, adata.obs_names, records))
+    return estimator, adata
 
 
 def outcome(estimator, adata):

@@ -12,6 +12,7 @@ from skmeth._kernels.qc.profiles import Profiles
 # The variance of a squared difference over its squared mean. It is 2 for normal differences, and
 # more where most sites agree closely and a few do not.
 _TAILS = 10
+_ONE = np.ones(1, np.float32)  # which leaves large matrices in single precision
 _FEW_SAMPLES = 100  # for more, iterating for two eigenvectors is the quicker
 _AMPLE_OVERLAP = 100  # beyond so many shared sites, one pair counts about as much as another
 
@@ -52,7 +53,7 @@ def trust(overlap: np.ndarray) -> np.ndarray:
 
 def _variance(observed: np.ndarray, overlap: np.ndarray) -> np.ndarray:
     # One site at which the two differ wholly is added, as a few sites may agree by chance.
-    return _TAILS * ratio((observed + ratio(np.float32(1), overlap)) ** 2, overlap)
+    return _TAILS * ratio((observed + ratio(_ONE, overlap)) ** 2, overlap)
 
 
 def measure(profiles: Profiles, own_error: np.ndarray) -> Distances:
@@ -61,7 +62,7 @@ def measure(profiles: Profiles, own_error: np.ndarray) -> Distances:
     weighted = weight * value
     overlap = _products(weight, weight)
     np.fill_diagonal(overlap, 0)
-    per_weight = np.nan_to_num(ratio(np.float32(1), overlap))
+    per_weight = np.nan_to_num(ratio(_ONE, overlap))
     # In units of a sample's usual weight, a sum of weights is a number of sites.
     total = weight.sum(axis=1)
     unit = np.nan_to_num(ratio(total, (weight * weight).sum(axis=1)))

@@ -12,7 +12,7 @@ from anndata import AnnData
 from skmeth._blocks.progress import with_progress
 from skmeth._genome.contigs import plain_contig
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates, find_loci
-from skmeth._genome.cytosines import COMPLEMENT
+from skmeth._genome.motifs import IUPAC, read_cut_site
 from skmeth._genome.reference import check_holds
 from skmeth._layout import keys
 from skmeth._layout.sites import site_frame
@@ -36,8 +36,6 @@ from skmeth.io._fasta import contigs
 from skmeth.io._files import PathLike, Paths, existing
 from skmeth.io._tables.table import Source
 
-_IUPAC = {base: base for base in "ACGT"} | {"R": "AG", "Y": "CT", "S": "CG", "W": "AT", "K": "GT"}
-_IUPAC |= {"M": "AC", "B": "CGT", "D": "AGT", "H": "ACT", "V": "ACG", "N": "ACGT"}
 _ENZYME = re.compile(r"(^|[._\- ])(hpaii|hpa2|mspi|msp1)(?=$|[._\- ])", re.IGNORECASE)
 
 # By chance, 1 read in 256 starts at a four-base site. In a digest most do, or half if one end of
@@ -174,15 +172,8 @@ def _control_of(digest: Header, controls: list[Header]) -> int:
 
 
 def _cut(fasta: str, motif: str) -> _Digest:
-    letters = motif.upper().replace("^", "")
-    is_palindrome = set(letters) <= set(_IUPAC) and letters == letters.translate(COMPLEMENT)[::-1]
-    if motif.count("^") != 1 or not letters or not is_palindrome:
-        raise ValueError(
-            f"motif={motif!r} is not valid. Give a palindrome with its cut, as in C^CGG."
-        )
-    # Ends are repaired, so tags on both strands hold the overhang, whichever way it points.
-    start = min(motif.index("^"), len(letters) - motif.index("^"))
-    pattern = re.compile(f"(?={''.join(f'[{_IUPAC[letter]}]' for letter in letters)})".encode())
+    letters, start = read_cut_site(motif)
+    pattern = re.compile(f"(?={''.join(f'[{IUPAC[letter]}]' for letter in letters)})".encode())
     names, loci, lengths = [], [], {}
     for number, (name, sequence) in enumerate(contigs(fasta)):
         at = np.fromiter((hit.start() for hit in pattern.finditer(sequence)), np.int64)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -49,22 +49,29 @@ def is_vcf(source: PathLike | pd.DataFrame) -> TypeGuard[PathLike]:
         return stream.read(16).startswith((b"##fileformat=VCF", b"BCF\x02"))
 
 
-def read_vcf(path: PathLike, *, with_depths: bool) -> Variants:
+@contextmanager
+def open_vcf(path: PathLike) -> Iterator[Any]:
+    """A ``pysam.VariantFile``. Whatever goes wrong in reading it is put down to the file."""
     path = existing(path)
     check_whole_bgzf(path)
     with _for_htslib(path) as readable:
         try:
             with require("pysam").VariantFile(readable) as vcf:
-                samples = pd.Index(list(vcf.header.samples), dtype=object)
-                records = _Records(samples, with_depths=with_depths)
-                for record in vcf:
-                    # Splitting htslib's own text is many times as fast as asking for each sample.
-                    records.add(str(record).rstrip("\n").split("\t"))
+                yield vcf
         except (OSError, ValueError) as error:
             raise ValueError(
                 f"{path} cannot be read as VCF or BCF ({error}). It needs a whole header, and the "
                 "same tab-separated columns in every record; htslib has printed what it found."
             ) from error
+
+
+def read_vcf(path: PathLike, *, with_depths: bool) -> Variants:
+    with open_vcf(path) as vcf:
+        samples = pd.Index(list(vcf.header.samples), dtype=object)
+        records = _Records(samples, with_depths=with_depths)
+        for record in vcf:
+            # Splitting htslib's own text is many times as fast as asking for each sample.
+            records.add(str(record).rstrip("\n").split("\t"))
     variants = records.variants()
     if not len(variants.var):
         raise ValueError(
@@ -105,7 +112,7 @@ class _Records:
         calls = fields[9:]
         alleles = alts.upper().split(",")
         real = [allele for allele in alleles if allele not in _PLACEHOLDERS]
-        genotypes = _field(calls, tags, "GT")
+        genotypes = format_field(calls, tags, "GT")
         if reason := _objection(ref.upper(), real, status):
             self.left_out[reason] += 1
             if carriers := [i for i, call in enumerate(genotypes) if _carries_alt(call)]:
@@ -114,11 +121,11 @@ class _Records:
         self.snps.append((chrom, int(pos), name, ref.upper(), real[0]))
         alt = alleles.index(real[0]) + 1
         if "FT" in tags:
-            verdicts = zip(genotypes, _field(calls, tags, "FT"), strict=True)
-            genotypes = [call if _passes(verdict) else "." for call, verdict in verdicts]
+            verdicts = zip(genotypes, format_field(calls, tags, "FT"), strict=True)
+            genotypes = [call if passes(verdict) else "." for call, verdict in verdicts]
         self.genotypes.extend([_copies(call, alt) for call in genotypes])
         if self.with_depths:
-            for call in _field(calls, tags, "AD"):
+            for call in format_field(calls, tags, "AD"):
                 self.depths.extend(_depths(call, alt))
 
     def variants(self) -> Variants:
@@ -156,11 +163,11 @@ def _objection(ref: str, alts: list[str], status: str) -> str | None:
         return "multiallelic"
     if not alts or ref not in _BASES or alts[0] not in _BASES:
         return "not_a_snp"
-    return None if _passes(status) else "filtered"
+    return None if passes(status) else "filtered"
 
 
 @cache
-def _passes(status: str) -> bool:
+def passes(status: str) -> bool:
     return _PASSING.issuperset(status.split(";"))
 
 
@@ -169,7 +176,7 @@ def _carries_alt(call: str) -> bool:
     return bool(_NOT_REF.search(call))
 
 
-def _field(calls: list[str], tags: list[str], tag: str) -> list[str]:
+def format_field(calls: list[str], tags: list[str], tag: str) -> list[str]:
     """One FORMAT field of every sample, which may leave out its last fields."""
     if tag not in tags:
         return ["."] * len(calls)

@@ -1,0 +1,1 @@
+"""Steps that take untrustworthy cells or sites out of the counts."""
