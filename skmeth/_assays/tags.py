@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from skmeth._assays.libraries import LibraryCache, Survey
 from skmeth._assays.tag_panel import Panel, choose_panel, failed_libraries
+from skmeth._blocks.tasks import Block
 from skmeth._blocks.threads import in_threads
 from skmeth._kernels.distributions import ratio
 from skmeth._kernels.tags.anchors import anchored_size_factor
@@ -181,9 +182,9 @@ def given_size_factors(
 ) -> list[SizeFactorFit] | None:
     """The size factors that need no model, or None if they are to be estimated."""
     if anchors is not None:
-        if setting is not None:
-            raise ValueError("Give size_factor or anchors, not both.")
-        return _from_anchors(X, counts, anchors, limit)
+        block = anchor_counts(X, counts, anchors, setting)
+        hpaii, mspi = np.broadcast_arrays(block[keys.TOTAL], block[keys.MSPI])
+        return [anchored_size_factor(*library, limit) for library in zip(hpaii, mspi, strict=True)]
     if setting is None:
         setting = keys.SIZE_FACTOR if keys.SIZE_FACTOR in X.obs.columns else "anchored"
     if isinstance(setting, str) and setting == "anchored":
@@ -195,15 +196,15 @@ def given_size_factors(
     return [SizeFactorFit(factor, 0.0) if factor > 0 else SizeFactorFit() for factor in factors]
 
 
-def _from_anchors(
-    X: AnnData, counts: Counts, anchors: str | Collection[str], limit: int
-) -> list[SizeFactorFit]:
+def anchor_counts(
+    X: AnnData, counts: Counts, anchors: str | Collection[str], size_factor: SizeFactor
+) -> Block:
+    if size_factor is not None:
+        raise ValueError("Give size_factor or anchors, not both.")
     named = site_mask(X, anchors, "anchors")
     if not named.any():
         raise ValueError("anchors names no site. Name some, or use anchors=None.")
-    block = counts.take(np.flatnonzero(named))
-    hpaii, mspi = np.broadcast_arrays(block[keys.TOTAL], block[keys.MSPI])
-    return [anchored_size_factor(*library, limit) for library in zip(hpaii, mspi, strict=True)]
+    return counts.take(np.flatnonzero(named))
 
 
 def _stated(X: AnnData, setting: SizeFactor) -> np.ndarray:

@@ -12,7 +12,8 @@ from anndata import AnnData
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
 from skmeth._genome.intervals import contents, covers, expand_ranges, require_common_contig
 from skmeth._layout import keys
-from skmeth._layout.annotations import column
+from skmeth._layout.annotations import column, frame
+from skmeth._layout.outputs import new_anndata
 from skmeth._layout.regions import Regions
 from skmeth._layout.sites import (
     find_coordinates,
@@ -61,6 +62,30 @@ def find_regions(
         f"{list(adata.var.columns)}. Give a column, a BED file, a DataFrame with chrom, start and "
         "end, a whole number of bases for windows, or 'site'."
     )
+
+
+def find_windows(
+    adata: AnnData, regions: RegionsLike, chrom_key: str, pos_key: str
+) -> tuple[Regions, pd.DataFrame | None]:
+    """The same where the sites may be intervals, each in the regions that hold its middle.
+
+    Also returns each region's ``chrom``, ``start`` and ``end``, if they are known.
+    """
+    if pos_key in adata.var.columns or not {chrom_key, keys.START, keys.END} <= {
+        *adata.var.columns
+    }:
+        found = find_regions(adata, regions, chrom_key, pos_key)
+        places = find_coordinates(adata, chrom_key, pos_key)
+        return found, None if places is None else found.extent(places)
+    if pos_key != keys.POS:
+        require_coordinate_keys(adata, chrom_key, pos_key)
+    var = frame(adata.var)
+    bounds = {keys.CHROM: var[chrom_key], keys.START: var[keys.START], keys.END: var[keys.END]}
+    chrom, start, end = table_intervals(pd.DataFrame(bounds))
+    middles = var.assign(**{pos_key: (start + end) // 2 + 1})
+    found = find_regions(new_anndata(None, frame(adata.obs), middles), regions, chrom_key, pos_key)
+    extent = found.extent(Coordinates.of(chrom, start + 1))
+    return found, extent.assign(**{keys.END: found.extent(Coordinates.of(chrom, end))[keys.END]})
 
 
 def names_intervals(adata: AnnData, setting: object) -> bool:

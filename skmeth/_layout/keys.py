@@ -37,6 +37,7 @@ N_SITES: Final = "n_sites"
 TESTED_REGION: Final = "tested_region"
 REGION_START: Final = "region_start"
 REGION_END: Final = "region_end"
+LOG2_FOLD_CHANGE: Final = "log2_fold_change"
 
 # obs
 SIZE_FACTOR: Final = "size_factor"

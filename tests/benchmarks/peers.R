@@ -52,6 +52,22 @@ tasks <- list(
     groups <- split(sampleNames(counts), read.csv("design.csv")$group)
     timed(callDMR(DMLtest(counts, groups[[1]], groups[[2]], smoothing = TRUE, ncores = 2)))
   },
+  edger = function() {
+    load("edgeR")
+    design <- read.csv("design.csv", stringsAsFactors = TRUE)
+    model <- model.matrix(~., design)
+    for (name in Sys.glob("reads*.csv")) {
+      counts <- DGEList(as.matrix(read.csv(name)))
+      timed({
+        counts <- calcNormFactors(counts)
+        counts <- estimateDisp(counts, model)
+        quasi <- glmQLFTest(glmQLFit(counts, model), coef = ncol(model))$table
+      })
+      ratio <- glmLRT(glmFit(counts, model), coef = ncol(model))$table
+      write.csv(data.frame(quasi = quasi$PValue, ratio = ratio$PValue, log2_fold = ratio$logFC),
+                sub("reads", "edger", name), row.names = FALSE)
+    }
+  },
   dss = function() {
     load("DSS")
     counts <- read_bsseq()

@@ -55,14 +55,14 @@ class GroupComparison(FdrSelector):
     random_state: int | None
     n_jobs: int | None
 
-    def _check_parameters(self) -> None:
+    def _check_parameters(self, largest_difference: float = 1) -> None:
         check_between("fdr", self.fdr, 0, 1)
         check_option("trait", self.trait, READINGS)
         check_whole("min_samples", self.min_samples, 1)
         if self.n_best is not None:
             check_whole("n_best", self.n_best, 1)
         if self.min_difference != AUTO:
-            check_between("min_difference", self.min_difference, 0, 1, closed=True)
+            check_between("min_difference", self.min_difference, 0, largest_difference, closed=True)
 
     def _counts(self, X: AnnData) -> Counts:
         return find_assay_counts(
@@ -74,10 +74,8 @@ class GroupComparison(FdrSelector):
         trait = with_contrast(read_trait(y, counts.samples, kind, self.reference), self.contrast)
         return read_design(X, trait, self.covariates, self.pairs, self.interaction)
 
-    def _read_assay(
-        self, X: AnnData, counts: Counts, regions: RegionsLike, max_gap: int
-    ) -> tuple[Assay, Regions]:
-        settings = AssaySettings(
+    def _settings(self, max_gap: int) -> AssaySettings:
+        return AssaySettings(
             non_conversion=self.non_conversion,
             size_factor=self.size_factor,
             anchors=self.anchors,
@@ -85,8 +83,12 @@ class GroupComparison(FdrSelector):
             max_gap=max_gap,
             random_state=self.random_state,
         )
+
+    def _read_assay(
+        self, X: AnnData, counts: Counts, regions: RegionsLike, max_gap: int
+    ) -> tuple[Assay, Regions]:
         find = partial(find_regions, X, regions, self.chrom_key, self.pos_key)
-        return read_assay(X, counts, find, settings)
+        return read_assay(X, counts, find, self._settings(max_gap))
 
     def _question(self, design: Design, assay: Assay) -> Question:
         trait = design.trait

@@ -1,14 +1,16 @@
 """Compare groups on counts."""
 
 from collections.abc import Hashable, Mapping
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from skmeth._assays.reads_only import METHYLATED, UNMETHYLATED, find_reads, read_libraries
 from skmeth._assays.tags import Anchors, SizeFactor
 from skmeth._assays.trials import Assay
+from skmeth._blocks.tasks import Block
 from skmeth._estimators.base import fitting
 from skmeth._estimators.differential.base import (
     LEARNING_SITES,
@@ -18,19 +20,32 @@ from skmeth._estimators.differential.base import (
     no_replicates,
     warn_about_libraries,
 )
-from skmeth._estimators.differential.blocks import UNSETTLED, BlockTest
+from skmeth._estimators.differential.blocks import UNSETTLED, FoldTest, LevelTest
 from skmeth._estimators.differential.contrasts import ContrastLike
 from skmeth._estimators.differential.labels import Labels
-from skmeth._estimators.differential.terms import Covariates
-from skmeth._estimators.regions import RegionsLike
-from skmeth._kernels.differential.comparison import Background, learn_background
+from skmeth._estimators.differential.terms import Covariates, Design
+from skmeth._estimators.regions import RegionsLike, find_windows
+from skmeth._kernels.differential.comparison import learn_background
+from skmeth._kernels.differential.dispersion import DispersionPrior
+from skmeth._kernels.differential.folds import LEAST_READS, learn_variation
 from skmeth._kernels.fdr import benjamini_hochberg
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
 from skmeth._layout.regions import Regions
 from skmeth._layout.sites import find_coordinates
+from skmeth._parameters import check_option
 from skmeth._warnings import report_convergence
+
+_LARGEST_LOG2_FOLD = 20  # a threshold beyond a million-fold is a slip
+
+
+class _Found(NamedTuple):
+    regions: Regions
+    extent: pd.DataFrame | None  # of each, if coordinates are known
+    columns: Block
+    prior: DispersionPrior
+    assay: Assay
 
 
 class DifferentialMethylation(GroupComparison):
@@ -38,6 +53,7 @@ class DifferentialMethylation(GroupComparison):
 
     The test is an overdispersed regression on the counts, so that groups may differ in depth.
     Reads bisulfite counts (``X`` and ``layers["mc"]``) or tag counts (``X`` and the MspI control).
+    With ``reads_mean``, it compares counts that have no control by their fold change.
 
     Parameters
     ----------
@@ -50,6 +66,10 @@ class DifferentialMethylation(GroupComparison):
     regions : str, path, int or DataFrame, optional
         As in :class:`RRBSQuantifier` for bisulfite counts, and :class:`TPEQuantifier` for tags.
         Within a region, each site is compared with itself.
+    reads_mean : {"methylated", "unmethylated"}, optional
+        For counts without a control, what reads are a sign of: methylation in MBD-seq, MeDIP-seq
+        and MethylRAD, and the lack of it in the tags of HpaII alone. Each site or window is then
+        tested by itself, or summed over ``regions``, in which a window counts by its middle.
     pairs : str, optional
         An ``obs`` column that is the same for paired samples.
     reference : label, optional
@@ -70,13 +90,17 @@ class DifferentialMethylation(GroupComparison):
         Test whether the difference exceeds this (for a trait, over one SD of it). ``"auto"`` is
         what the libraries alone can make at each level, by their conversion or size factors.
         0 tests for any difference. A number is widened by the error of estimated size factors.
+        With ``reads_mean`` it is a log2 fold change, and ``"auto"`` is a change of 5%.
     min_samples : int, default=2
         A site is tested if each group has this many samples covered, or all that it has.
+        With ``reads_mean``, so many samples of any group must have reads, and 15 reads in all.
     non_conversion : float, str or mapping, optional
         The share of unmethylated cytosines that read as methylated: one number, an ``obs``
         column, or a mapping from sample names. Levels and tests are then corrected for it.
     size_factor, anchors, detection_limit, max_gap
-        For tag counts, as in :class:`TPEQuantifier`.
+        For tag counts, as in :class:`TPEQuantifier`. With ``reads_mean``, the first two replace
+        library sizes that are robust to composition: by given sizes, by ``"total"`` reads, or by
+        the reads at sites that cannot differ, such as spike-ins.
     layer, mc_layer, control, chrom_key, pos_key : str
         Where the reads (None: ``X``), methylated reads, MspI tags and coordinates are.
     random_state : int or None, default=0
@@ -93,6 +117,10 @@ class DifferentialMethylation(GroupComparison):
         ``n_samples``. The difference is the second group less the first, or less the reference.
         Of more groups, it is the farthest from the reference, or else the highest less the
         lowest. Of a trait, it is per unit. NaN where too few samples are covered.
+        With ``reads_mean``, the difference is a ``log2_fold_change``, positive for more
+        methylation, and each group has its ``reads`` in a library of the mean size.
+    library_sizes_ : Series
+        With ``reads_mean``, each library's effective number of reads, in place of ``extremes_``.
     extremes_ : DataFrame with one row per sample
         Its level where the other samples are ``least_methylated`` and ``most_methylated``. Where
         the groups differ in these, ``min_difference="auto"`` allows for it.
@@ -124,6 +152,7 @@ class DifferentialMethylation(GroupComparison):
         covariates: Covariates = None,
         regions: RegionsLike = None,
         *,
+        reads_mean: str | None = None,
         pairs: str | None = None,
         reference: Hashable = None,
         contrast: ContrastLike = None,
@@ -148,6 +177,7 @@ class DifferentialMethylation(GroupComparison):
         self.fdr = fdr
         self.covariates = covariates
         self.regions = regions
+        self.reads_mean = reads_mean
         self.pairs = pairs
         self.reference = reference
         self.contrast = contrast
@@ -176,7 +206,7 @@ class DifferentialMethylation(GroupComparison):
         Parameters
         ----------
         X : AnnData of shape (n_samples, n_sites)
-            Bisulfite or tag counts.
+            Bisulfite or tag counts, or with ``reads_mean`` any reads.
         y : array-like, Series or mapping
             A group or a number for each sample. It is matched by name if its index or its keys
             name the samples, and else taken in their order.
@@ -185,62 +215,88 @@ class DifferentialMethylation(GroupComparison):
         -------
         self
         """
-        self._check_parameters()
+        check_option("reads_mean", self.reads_mean, (None, METHYLATED, UNMETHYLATED))
+        self._check_parameters(1 if self.reads_mean is None else _LARGEST_LOG2_FOLD)
         counts = self._counts(X)
         design = self._read_design(X, y, counts)
         if design.n_spare < 1:
             raise no_replicates(design)
-        assay, regions = self._read_assay(X, counts, self.regions, self.max_gap)
-        test = BlockTest(assay, self._question(design, assay), design.trait)
+        compare = self._compare_levels if self.reads_mean is None else self._compare_reads
+        found = compare(X, counts, design)
 
-        background = self._learn(test, counts, regions)
-        columns = test.run(counts, regions, background)
-        n_unsettled = int(columns.pop(UNSETTLED).sum())
-        if np.isnan(columns["pvalue"]).all():
+        n_unsettled = int(found.columns.pop(UNSETTLED).sum())
+        if np.isnan(found.columns["pvalue"]).all():
             raise ValueError(
                 f"No sites are left to test: none has {self.min_samples} covered samples in each "
                 "group, and one to spare. Lower min_samples, or pool sites with regions=."
             )
-        self._results = self._table(X, regions, columns)
-        self._regions = regions
-        self.extremes_ = extremes(background.ends, test.question, counts.samples)
+        self._results = self._table(found)
+        self._regions = found.regions
         self._remember_sites(counts)
-        problems = _problems(background, assay, n_unsettled)
-        self.converged_ = report_convergence(type(self).__name__, problems)
+        self.converged_ = report_convergence(type(self).__name__, _problems(found, n_unsettled))
         return self
 
-    def _learn(self, test: BlockTest, counts: Counts, regions: Regions) -> Background:
+    def _counts(self, X: AnnData) -> Counts:
+        if self.reads_mean is None:
+            return super()._counts(X)
+        return find_reads(
+            X, self.layer, mc_layer=self.mc_layer, control=self.control, n_jobs=self.n_jobs
+        )
+
+    def _compare_levels(self, X: AnnData, counts: Counts, design: Design) -> _Found:
+        assay, regions = self._read_assay(X, counts, self.regions, self.max_gap)
+        test = LevelTest(assay, self._question(design, assay), design.trait)
         chosen = regions.select(subsample(len(regions), LEARNING_SITES, self.random_state))
         data = test.gather(counts, chosen)
         background = learn_background(data, test.question)
         warn_about_libraries(background.ends, background.bias, test.question, len(data.events))
-        return background
+        self.extremes_ = extremes(background.ends, test.question, counts.samples)
+        columns = test.run(counts, regions, background)
+        coordinates = find_coordinates(X, self.chrom_key, self.pos_key)
+        extent = None if coordinates is None else regions.extent(coordinates)
+        return _Found(regions, extent, columns, background.prior, assay)
 
-    def _table(self, X: AnnData, regions: Regions, columns: dict[str, np.ndarray]) -> pd.DataFrame:
-        table = pd.DataFrame(columns, regions.names, copy=False)
+    def _compare_reads(self, X: AnnData, counts: Counts, design: Design) -> _Found:
+        regions, extent = find_windows(X, self.regions, self.chrom_key, self.pos_key)
+        settings = self._settings(self.max_gap)
+        assay = read_libraries(X, counts, settings, str(self.reads_mean), design.trait.sides)
+        self.library_sizes_ = pd.Series(assay.sizes, counts.samples, name="library_size")
+        question = self._question(design, assay)
+        test = FoldTest(assay, question, design.trait)
+        deep = test.with_reads(counts, regions)
+        if not len(deep):
+            raise ValueError(
+                f"No sites are left to test: none has {LEAST_READS} reads in all, from "
+                f"{self.min_samples} samples or more. Pool sites with regions=."
+            )
+        chosen = regions.select(deep[subsample(len(deep), LEARNING_SITES, self.random_state)])
+        variation = learn_variation(test.gather(counts, chosen), question)
+        return _Found(regions, extent, test.run(counts, regions, variation), variation.prior, assay)
+
+    def _table(self, found: _Found) -> pd.DataFrame:
+        columns = found.columns
+        table = pd.DataFrame(columns, found.regions.names, copy=False)
         qvalue = benjamini_hochberg(columns["pvalue"])
         after_pvalue = list(columns).index("pvalue") + 1
         table.insert(after_pvalue, "qvalue", qvalue)
         table.insert(after_pvalue + 1, "differs", qvalue <= self.fdr)
-        coordinates = find_coordinates(X, self.chrom_key, self.pos_key)
-        if coordinates is not None:
-            extent = regions.extent(coordinates)
+        if found.extent is not None:
             for position, key in enumerate(PLACE):
-                table.insert(position, key, extent[key].array)
+                table.insert(position, key, found.extent[key].array)
         return table
 
     def _weakness(self) -> np.ndarray:
         return self._results["pvalue"].to_numpy()
 
 
-def _problems(background: Background, assay: Assay, n_unsettled: int) -> list[str]:
+def _problems(found: _Found, n_unsettled: int) -> list[str]:
     problems = []
     if n_unsettled:
         problems.append(f"The fits of {n_unsettled} sites or regions stopped early, and are NaN.")
-    if not background.prior.converged:
+    if not found.prior.converged:
         problems.append("The prior on dispersions stopped early, so p-values may be off.")
     # A binomial at the bound is all or none, which is a model in its own right.
-    if background.prior.is_past_bound and not assay.binomial:
+    if found.prior.is_past_bound and not found.assay.binomial:
         problems.append(
             "Replicates differ more than the largest dispersion allows, so p-values are too "
             "small. Check the labels, and drop sites that many libraries lack altogether."

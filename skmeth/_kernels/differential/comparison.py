@@ -121,12 +121,12 @@ def compare(data: Trials, question: Question, background: Background) -> Compari
     # Where both rates lie beyond an end of the scale, no difference is left to test.
     share = np.divide(threshold, size, out=np.full(len(size), np.inf), where=size > _NO_DIFFERENCE)
 
-    pvalue = _pvalue(deviance, share, posterior, precision, n_tested)
-    sampling = _margin(effect.variance, posterior, precision) * widening(question)
+    pvalue = tail_probability(deviance, share, posterior, precision, n_tested)
+    sampling = sampling_margin(effect.variance, posterior, precision) * widening(question)
     if background.minority is not None:
         own = own_precision(data, model, background.minority, dispersion)
-        pvalue = np.maximum(pvalue, _pvalue(deviance, share, *own, n_tested))
-        sampling = np.maximum(sampling, _margin(effect.variance, *own))
+        pvalue = np.maximum(pvalue, tail_probability(deviance, share, *own, n_tested))
+        sampling = np.maximum(sampling, sampling_margin(effect.variance, *own))
     return Comparison(
         pvalue,
         *report(effect, sampling, data.control, question, background.bias),
@@ -175,10 +175,10 @@ def _threshold(
     return question.min_difference * abs(question.scale.span) + size_factor_margin(contrast, bias)
 
 
-def _pvalue(
+def tail_probability(
     deviance: np.ndarray, share: np.ndarray, posterior: np.ndarray, precision: np.ndarray, df: int
 ) -> np.ndarray:
-    """The chance of so large a difference if the truth is the threshold, a ``share`` of it."""
+    """(D11): the chance of so large a difference, if the truth is a ``share`` of it."""
     if df == 1:
         return np.minimum(_normal_tails(deviance, share, posterior, precision), 1)
     excess = deviance * np.maximum(1 - share, 0) ** 2
@@ -207,8 +207,10 @@ def _normal_tails(
     return pvalue
 
 
-def _margin(variance: np.ndarray, posterior: np.ndarray, precision: np.ndarray) -> np.ndarray:
-    """Student's t, with Satterthwaite's degrees of freedom for the uncertain precision."""
+def sampling_margin(
+    variance: np.ndarray, posterior: np.ndarray, precision: np.ndarray
+) -> np.ndarray:
+    """The first term of (D13): Student's t, with Satterthwaite's degrees of freedom."""
     mean = np.einsum("ig,ig->i", posterior, precision)
     mean_square = np.einsum("ig,ig,ig->i", posterior, precision, precision)
     return student((mean_square / mean**2 - 1) / 2) * np.sqrt(variance / mean)

@@ -37,13 +37,14 @@ def largest_effect(found: Estimates, question: Question) -> Effect:
     # A rate of tags above 1 shows that the control understates the site's depth. It does so for
     # every group alike, so the rates keep their ratios.
     excess = 1 if question.model.proportion else np.maximum(found.rates.max(1), 1)
-    weights = _largest_contrast(found.rates, question)
+    weights = largest_contrast(found.rates, question)
     contrast = Contrast(weights, question.scale.clip((found.rates.T / excess).T))
     variance = np.einsum("ig,igh,ih->i", weights, found.covariance, weights)
     return Effect(contrast, contrast.of(found.padded) / excess, variance / excess**2)
 
 
-def _largest_contrast(rates: np.ndarray, question: Question) -> np.ndarray:
+def largest_contrast(rates: np.ndarray, question: Question) -> np.ndarray:
+    """The weights (s, k) on the rates (D12) that give each site's largest difference."""
     if question.contrasts is not None:
         return question.contrasts[np.abs(rates @ question.contrasts.T).argmax(1)]
     sites = np.arange(len(rates))

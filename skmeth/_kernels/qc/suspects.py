@@ -29,7 +29,7 @@ _LARGE_GROUP = 6  # in a smaller one, the rest may be close by chance
 
 _MOST_MISLABELLED = 0.2  # of a group, or one sample
 _CLEAR_GAP = 4  # SDs between two groups; one normal cloud that is cut in half gives 2.7
-_LEAST_GAP = 0.25  # of the distance within groups
+_LEAST_GAP = 1.5  # of the distance within groups, over the samples: few may part by chance
 
 
 class Twins(NamedTuple):
@@ -174,7 +174,7 @@ def _in_the_other(
     gap = _median(towards_own[~crossed])
     within = _median(to_own_group(distances, (second != crossed).astype(int)).squared)
     # No true distance is negative, so one that seems so shows how far off any of them may be.
-    if not gap > max(_LEAST_GAP * within, -within):
+    if not gap > max(_LEAST_GAP * within / len(second), -within):
         return np.zeros(len(second), bool)
 
     place = 0.5 - towards_own / (2 * gap)  # 0 at the centre of its own group, and 1 at the other's

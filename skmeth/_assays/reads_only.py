@@ -1,0 +1,113 @@
+"""Counts that have no control: enrichment in windows, and the tags of one enzyme."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from anndata import AnnData
+
+from skmeth._assays.libraries import require_reads, survey
+from skmeth._assays.tags import Anchors, SizeFactor, anchor_counts
+from skmeth._assays.trials import Assay, AssaySettings
+from skmeth._blocks.tasks import Block
+from skmeth._kernels.differential.glm import Trials
+from skmeth._kernels.differential.question import Scale
+from skmeth._kernels.differential.sizes import robust_sizes
+from skmeth._kernels.numerics import subsample
+from skmeth._layout import keys
+from skmeth._layout.annotations import per_sample
+from skmeth._layout.counts import Counts, counted
+from skmeth._layout.finding import find_counts
+from skmeth._layout.regions import sum_regions
+from skmeth._warnings import warn_about_samples
+
+METHYLATED, UNMETHYLATED = "methylated", "unmethylated"
+
+_SIZING_SITES = 20_000  # they fix a size within half a percent
+_FEWEST_SIZING_SITES = 1000
+
+
+@dataclass(frozen=True)
+class ReadsOnly(Assay):
+    """Reads, of which a library has its size times the site's rate."""
+
+    sizes: np.ndarray  # in reads; NaN for a library that failed
+
+    def trials(self, block: Block, bounds: np.ndarray, sides: np.ndarray) -> Trials:
+        whole = sum_regions((~counted(block)).astype(np.int64), bounds) == 0
+        covered = whole & self.usable[:, None]
+        log_sizes = np.log(np.nan_to_num(self.sizes / np.nanmean(self.sizes), nan=1))
+        offset = np.broadcast_to(log_sizes[:, None], covered.shape)
+        return Trials.of(sum_regions(block[keys.TOTAL], bounds) * covered, covered, offset)
+
+
+def find_reads(
+    X: AnnData, layer: str | None, *, mc_layer: str, control: str, n_jobs: int | None
+) -> Counts:
+    """The reads, which must have nothing beside them that shows a level."""
+    optional = {keys.MC: mc_layer, keys.MSPI: control, keys.GENOTYPE: keys.GENOTYPE}
+    counts = find_counts(X, layer, optional=optional, n_jobs=n_jobs)
+    for role in (keys.MC, keys.MSPI):
+        if role in counts.matrices:
+            raise ValueError(
+                f"reads_mean is for counts without a control, and these have {counts.labels[role]},"
+                " from which levels are compared. Drop it."
+            )
+    return counts
+
+
+def read_libraries(
+    X: AnnData, counts: Counts, settings: AssaySettings, reads_mean: str, sides: np.ndarray
+) -> ReadsOnly:
+    if settings.non_conversion is not None or settings.detection_limit not in ("auto", None):
+        raise ValueError(
+            "non_conversion and detection_limit are not for counts without a control. Drop them."
+        )
+    found = survey(counts)
+    require_reads(counts, found)
+    totals = found.totals[keys.TOTAL]
+    alive = totals > 0
+    warn_about_samples(counts.samples[~alive], "no reads, so left out as failed.")
+    sizes = _given_sizes(X, counts, totals, settings.size_factor, settings.anchors)
+    if sizes is None:
+        sizes = np.ones(len(totals))
+        sizes[alive] = _estimated_sizes(counts, alive, sides, settings.random_state)
+    bad = alive & ~(np.isfinite(sizes) & (sizes > 0))
+    if bad.any():
+        raise ValueError(
+            f"The size of the library '{counts.samples[bad][0]}' is {sizes[bad][0]}. Give a "
+            "positive size_factor, or anchors at which it has reads."
+        )
+    sizes = np.where(alive, sizes * totals.sum() / sizes[alive].sum(), np.nan)
+    rises = reads_mean == METHYLATED
+    scale = Scale(float(not rises), float(rises), np.where(alive, 0, np.nan), floor_is_known=True)
+    return ReadsOnly(scale, binomial=False, proportion=False, sizes=sizes)
+
+
+def _given_sizes(
+    X: AnnData, counts: Counts, totals: np.ndarray, setting: SizeFactor, anchors: Anchors
+) -> np.ndarray | None:
+    """Those that need no model, on any scale, or None if they are to be estimated."""
+    if anchors is not None:
+        return anchor_counts(X, counts, anchors, setting)[keys.TOTAL].sum(1).astype(float)
+    if setting is None and keys.SIZE_FACTOR in X.obs.columns:
+        setting = keys.SIZE_FACTOR
+    if isinstance(setting, str) and setting == "total":
+        return totals.astype(float)
+    return None if setting is None else per_sample(X, setting, "size_factor")
+
+
+def _estimated_sizes(
+    counts: Counts, alive: np.ndarray, sides: np.ndarray, random_state: int | None
+) -> np.ndarray:
+    totals = np.concatenate(list(counts.map(_site_totals)))
+    rank = min(_FEWEST_SIZING_SITES, len(totals))
+    # Sites of under a read for each sample hardly show whether they differ.
+    least = np.clip(np.partition(totals, -rank)[-rank], 1, alive.sum())
+    deep = np.flatnonzero(totals >= least)
+    block = counts.take(deep[subsample(len(deep), _SIZING_SITES, random_state)])
+    mask = counted(block)[alive]
+    return robust_sizes(block[keys.TOTAL][alive] * mask.astype(float), mask, sides[alive])
+
+
+def _site_totals(block: Block) -> np.ndarray:
+    return (block[keys.TOTAL] * counted(block)).sum(0)
