@@ -18,6 +18,7 @@ from skmeth._kernels.differential.dispersion import (
 )
 from skmeth._kernels.differential.effects import largest_contrast, widening
 from skmeth._kernels.differential.glm import Regression, Trials
+from skmeth._kernels.differential.minority import Minority, learn_minority, own_precision
 from skmeth._kernels.differential.question import Question
 from skmeth._kernels.differential.sites import estimate, unweighted_fit
 
@@ -32,6 +33,7 @@ class Variation(NamedTuple):
 
     spread: np.ndarray
     prior: DispersionPrior
+    minority: Minority | None
 
 
 class Folds(NamedTuple):
@@ -53,11 +55,13 @@ def has_reads(data: Trials, question: Question) -> np.ndarray:
 
 
 def learn_variation(data: Trials, question: Question) -> Variation:
-    """(D6) and (D7), from testable (s, m) counts."""
+    """(D6), (D7) and (D20), from testable (s, m) counts."""
     model = question.model
+    minority = None
     if question.grouped:
+        minority = learn_minority(data, model, question.sides)
         model = model._replace(spread=learn_spread(data, model, question.sides))
-    return Variation(model.spread, learn_prior(data, model))
+    return Variation(model.spread, learn_prior(data, model), minority)
 
 
 def for_contrasts(model: Regression, contrasts: np.ndarray) -> Regression:
@@ -113,8 +117,13 @@ def compare_folds(data: Trials, question: Question, variation: Variation) -> Fol
     if question.min_difference is not None:
         threshold = question.min_difference * np.log(2)
     share = threshold / np.maximum(np.abs(change), 1e-9)
+    pvalue = tail_probability(test.deviance, share, posterior, precision, tested.n_tested)
+    if variation.minority is not None:
+        own = own_precision(data, model, variation.minority, dispersion)
+        pvalue = np.maximum(pvalue, tail_probability(test.deviance, share, *own, tested.n_tested))
+        margin = np.maximum(margin, sampling_margin(variance, *own))
     return Folds(
-        pvalue=tail_probability(test.deviance, share, posterior, precision, tested.n_tested),
+        pvalue=pvalue,
         rates=found.rates,
         change=change,
         lower=change - margin,

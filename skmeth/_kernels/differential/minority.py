@@ -4,6 +4,7 @@ A site's one dispersion is decided by the larger group, while the error of a dif
 the smaller one's. So the smaller group is also judged by a dispersion that is its own.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from skmeth._kernels.differential.dispersion import (
     LOG_DISPERSIONS,
     DispersionPrior,
+    exposure,
     infer_dispersions,
     learn_prior,
 )
@@ -48,16 +50,20 @@ def own_precision(
     posterior = infer_dispersions(*_alone(data, model, member), minority.prior).posterior
 
     trials = data.trials
+    if not model.binomial:  # the reads that each cell would have at the site's pooled rate
+        sizes = exposure(data, model)
+        trials = sizes * (data.events.sum(1) / sizes.sum(1))[:, None]
+    worth = partial(_worth, binomial=model.binomial)
     fitted = np.outer(dispersion, model.spread)
-    small = _worth(trials[:, member], fitted[:, member])
-    large = _worth(trials[:, ~member], fitted[:, ~member])
-    own = np.hstack([_worth(trials[:, member], phi) for phi in np.exp(LOG_DISPERSIONS)])
+    small = worth(trials[:, member], fitted[:, member])
+    large = worth(trials[:, ~member], fitted[:, ~member])
+    own = np.hstack([worth(trials[:, member], phi) for phi in np.exp(LOG_DISPERSIONS)])
     return Precision(posterior, (1 / small + 1 / large) / (1 / own + 1 / large))
 
 
-def _worth(trials: np.ndarray, phi: np.ndarray) -> np.ndarray:
+def _worth(trials: np.ndarray, phi: np.ndarray, *, binomial: bool) -> np.ndarray:
     """The discounted trials (s, 1) of all the samples, from (D2)."""
-    return (trials * (1 + phi) / (1 + trials * phi)).sum(1, keepdims=True)
+    return (trials * (1 + phi * binomial) / (1 + trials * phi)).sum(1, keepdims=True)
 
 
 def _alone(data: Trials, model: Regression, member: np.ndarray) -> tuple[Trials, Regression]:

@@ -43,6 +43,8 @@ CASES = {
     "4 v 4, 30% gain": ((4, 4), 30, {"share": 0.3, "gains": 1}),
     "4 v 4, 30% gain, depth 3": ((4, 4), 3, {"share": 0.3, "gains": 1}),
     "30 v 30, 30% gain": ((30, 30), 30, {"share": 0.3, "gains": 1}),
+    "20 v 4": ((20, 4), 30, {}),
+    "6 v 2": ((6, 2), 30, {}),
     "20 v 4 that vary twice as much": ((20, 4), 30, {"wilder": 2}),
     "4 v 4, 1 cell in 200 is a spike": ((4, 4), 30, {"spikes": 0.005}),
     "20 v 20, 1 cell in 200 is a spike": ((20, 20), 30, {"spikes": 0.005}),
