@@ -79,3 +79,8 @@ plotting.region(cpgs, best, "group", calls=found, genes=pd.DataFrame([gene]), ax
 levels = skmeth.RRBSQuantifier(regions=calls).fit_transform(cpgs)
 plotting.region_heatmap(levels, cpgs.obs["group"], ax=axes[1])
 save("regions")
+
+groups, _ = datasets.simulate_groups(n_samples=(4, 4), depth=(12, 20))
+groups.obs.loc[["sample0", "sample7"], "group"] = ["group1", "group0"]
+skmeth.qc.plot_samples(skmeth.qc.check_samples(groups, "group"))
+save("qc")

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pysam
+from anndata import AnnData
 
 from skmeth import datasets
 
@@ -28,28 +29,26 @@ def write_bam(path: Path, reads: Iterable[tuple[int, str]], tags: str = "") -> N
     pysam.index(str(path))
 
 
+def write_vcf(
+    path: Path, samples: Iterable[str], snps: Iterable[tuple[int, str, str, Iterable[int]]]
+) -> None:
+    """From each SNP's position, REF, ALT and the samples' copies of ALT."""
+    lines = ["##fileformat=VCFv4.2", "##contig=<ID=chr1>"]
+    lines.append('##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">')
+    lines.append("\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *samples]))
+    for pos, ref, alt, copies in snps:
+        calls = "\t".join(("0/0", "0/1", "1/1")[n] for n in copies)
+        lines.append(f"chr1\t{pos}\t.\t{ref}\t{alt}\t.\tPASS\t.\tGT\t{calls}")
+    path.write_text("\n".join(lines) + "\n")
+
+
 def write_enrichment(folder: Path, genome: str) -> None:
     snps, _ = datasets.simulate_asm(n_snps=2000, depth=15)
     starts = 100 + 250 * np.arange(snps.n_vars)
     alts = ["G" if genome[start] == "A" else "A" for start in starts]
-    header = [
-        "#CHROM",
-        "POS",
-        "ID",
-        "REF",
-        "ALT",
-        "QUAL",
-        "FILTER",
-        "INFO",
-        "FORMAT",
-        *snps.obs_names,
-    ]
-    lines = ["##fileformat=VCFv4.2", "##contig=<ID=chr1>"]
-    lines += ['##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">', "\t".join(header)]
-    for start, alt, copies in zip(starts, alts, snps.layers["genotype"].T, strict=True):
-        calls = "\t".join(("0/0", "0/1", "1/1")[n] for n in copies)
-        lines.append(f"chr1\t{start + 1}\t.\t{genome[start]}\t{alt}\t.\tPASS\t.\tGT\t{calls}")
-    (folder / "genotypes.vcf").write_text("\n".join(lines) + "\n")
+    refs = [genome[start] for start in starts]
+    records = zip(starts + 1, refs, alts, snps.layers["genotype"].T, strict=True)
+    write_vcf(folder / "genotypes.vcf", snps.obs_names, records)
     for name, totals, on_alt in zip(snps.obs_names, snps.X, snps.layers["alt"], strict=True):
         reads = (
             (start, base + genome[start + 1 : start + READ])
@@ -70,8 +69,7 @@ def write_digest(folder: Path, genome: str) -> None:
         )
 
 
-def write_bisulfite(folder: Path) -> None:
-    cpgs, _ = datasets.simulate_groups(n_sites=2000, n_samples=(3, 3), depth=30)
+def write_calls(folder: Path, cpgs: AnnData) -> None:
     for name, total, mc in zip(cpgs.obs_names, cpgs.X, cpgs.layers["mc"], strict=True):
         rows = cpgs.var[["chrom", "pos"]].assign(
             end=cpgs.var["pos"], percent=100 * mc / np.maximum(total, 1), mc=mc, rest=total - mc
@@ -79,6 +77,23 @@ def write_bisulfite(folder: Path) -> None:
         path = folder / f"{name}.bismark.cov.gz"
         rows[total > 0].to_csv(path, sep="\t", header=False, index=False)
     pd.DataFrame(cpgs.obs).to_csv(folder / "samples.csv", index_label="sample")
+
+
+def write_bisulfite(folder: Path) -> None:
+    """Calls, and a VCF in which the first sample has lost one CpG in a hundred."""
+    cpgs, _ = datasets.simulate_groups(n_sites=2000, n_samples=(3, 3), depth=30)
+    write_calls(folder, cpgs)
+    snps = [(pos, "C", "T", [1, 0, 0, 0, 0, 0]) for pos in cpgs.var["pos"][::100]]
+    write_vcf(folder / "bisulfite.vcf", cpgs.obs_names, snps)
+
+
+def write_study(folder: Path) -> list[Path]:
+    """The sheet and the calls of two groups that differ over some regions. One label is wrong."""
+    cpgs, _ = datasets.simulate_regions(10_000, n_samples=(5, 5))
+    cpgs.obs.loc["sample0", "group"] = "group1"
+    folder.mkdir(exist_ok=True)
+    write_calls(folder, cpgs)
+    return [folder / "samples.csv", *sorted(folder.glob("*.cov.gz"))]
 
 
 def write_converted_reads(folder: Path, genome: str) -> None:

@@ -16,8 +16,8 @@ from skmeth._kernels.tags.detection import find_detection_limit
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts, counted
 
-# 100,000 sites fix a distance within a few percent. Fewer are used where they would pass 240 MB.
-_MOST_SITES, _FEWEST_SITES, _MOST_CELLS = 100_000, 2000, 20_000_000
+# 100,000 sites fix a distance within a few percent. Many samples get fewer, to bound the work.
+_MOST_SITES, _FEWEST_SITES, _MOST_CELLS = 100_000, 2000, 4_000_000
 _CHOICE = 4  # the sites are spread evenly over this many times as many of the best covered
 _SPARSE = 0.05  # below this share of covered cells, sparse products are the quicker
 _DENSE_COPIES = 4  # counts and tags are worked on all at once, in so many times the memory

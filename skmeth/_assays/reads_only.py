@@ -23,7 +23,8 @@ from skmeth._warnings import warn_about_samples
 METHYLATED, UNMETHYLATED = "methylated", "unmethylated"
 
 _SIZING_SITES = 20_000  # they fix a size within half a percent
-_FEWEST_SIZING_SITES = 1000
+_FEWEST_SIZING_SITES = 1000  # shallower ones are added to make up so many
+_TOO_FEW_SITES = 30  # fewer do not show which fold change is the commonest
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,12 @@ def _estimated_sizes(
     # Sites of under a read for each sample hardly show whether they differ.
     least = np.clip(np.partition(totals, -rank)[-rank], 1, alive.sum())
     deep = np.flatnonzero(totals >= least)
+    if len(deep) < _TOO_FEW_SITES:
+        raise ValueError(
+            f"Only {len(deep)} sites have reads, too few to tell library sizes from differences. "
+            "Give each library's reads in the whole genome as size_factor=, or name sites that "
+            "cannot differ with anchors=."
+        )
     block = counts.take(deep[subsample(len(deep), _SIZING_SITES, random_state)])
     mask = counted(block)[alive]
     return robust_sizes(block[keys.TOTAL][alive] * mask.astype(float), mask, sides[alive])

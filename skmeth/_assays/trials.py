@@ -157,9 +157,8 @@ def find_assay_counts(
         raise ValueError(
             f"Expected either methylated reads in layers['{mc_layer}'], or MspI tags in "
             f"layers or var['{control}']. Give counts, not levels, of one of these kinds. Counts "
-            "without a control, as of MBD-seq or one enzyme, are compared window by window, or in "
-            "regions that you give, by DifferentialMethylation(reads_mean='methylated') or "
-            "'unmethylated'. DifferentialRegions cannot search them."
+            "without a control, as of MBD-seq or one enzyme, can only be compared at their sites "
+            "or in given regions, by DifferentialMethylation(reads_mean=...)."
         )
     return counts
 

@@ -10,7 +10,7 @@ from skmeth.plotting._canvas import Axes, canvas, results_table, scatter_calls
 
 
 def volcano(results: BaseEstimator | AnnData | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Plot significance against the difference in level, with the calls marked.
+    """Plot significance against the difference in level or the fold change, with calls marked.
 
     Parameters
     ----------
@@ -31,7 +31,10 @@ def volcano(results: BaseEstimator | AnnData | pd.DataFrame, *, ax: Axes | None 
     >>> plotting.volcano(DifferentialMethylation().fit(cpgs, cpgs.obs["group"])).get_xlabel()
     'difference in level'
     """
-    table = results_table(results, "difference", "differs")
+    table = results_table(results, "differs")
+    effect, name = "difference", "difference in level"
+    if keys.LOG2_FOLD_CHANGE in table:
+        effect, name = keys.LOG2_FOLD_CHANGE, "log2 fold change"
     if keys.TESTED_REGION in table:  # a region is one point, however many sites repeat its results
         table = table.drop_duplicates(keys.TESTED_REGION)
     if "pvalue" not in table and "score" in table:
@@ -39,5 +42,6 @@ def volcano(results: BaseEstimator | AnnData | pd.DataFrame, *, ax: Axes | None 
     else:
         pvalue = results_table(table, "pvalue")["pvalue"].to_numpy()
         height, label = -np.log10(np.maximum(pvalue, 1e-300)), "-log10 p"
-    ax = canvas(ax, "difference in level", label)
-    return scatter_calls(ax, table["difference"].to_numpy(), height, table["differs"], "differs")
+    difference = results_table(table, effect)[effect].to_numpy()
+    ax = canvas(ax, name, label)
+    return scatter_calls(ax, difference, height, table["differs"], "differs")

@@ -44,6 +44,8 @@ _PANELS = (
     _Panel("agreement_own_group", "agreement_other_group"),
     _Panel("map_x", "map_y"),
 )
+# On a narrower axis, samples that are all alike would seem to differ.
+_LEAST_SPANS = {"mean_level": 0.1, "conversion": 0.01, "agreement": 0.05}
 _TITLES = {
     "agreement": "agreement with the others",
     "agreement_own_group": "agreement with its own group",
@@ -128,7 +130,13 @@ def _draw(ax: Axes, table: pd.DataFrame, panel: _Panel) -> None:
     if panel.x is None and len(table) > _MOST_ON_AXIS:
         ax.set(xticks=[], xlabel="samples")
     if panel.x in ("reads", "depth"):
-        ax.set_xlim(left=0)
+        ax.set_xlim(0, 1.15 * x.max())
+    if panel.x is not None:
+        ax.locator_params("x", nbins=5)
+    if panel.y in _LEAST_SPANS:
+        low, high = ax.get_ylim()
+        more = max(_LEAST_SPANS[panel.y] - (high - low), 0) / 2
+        ax.set_ylim(low - more, high + more)
     if panel.y == "sites_covered":
         ax.set_ylim(0, 1.1 * y.max() + 1)
     if panel.x == "agreement_own_group":  # a sample above this line is closer to another group

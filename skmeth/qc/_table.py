@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from skmeth._assays.libraries import Survey, require_reads
 from skmeth._assays.profiles import compare_samples, overview
+from skmeth._blocks.threads import serial_blas
 from skmeth._estimators.differential.labels import Labels, as_labels, by_sample
 from skmeth._kernels.distributions import ratio
 from skmeth._layout import keys
@@ -19,6 +20,7 @@ from skmeth.qc._cohort import Cohort, group_numbers, standing
 from skmeth.qc._libraries import failures, mean_levels, measure_conversion, site_roles
 
 
+@serial_blas()
 def check_samples(
     adata: AnnData,
     groups: str | Labels | None = None,

@@ -49,10 +49,16 @@ def loci(n):
     return datasets.simulate_allelic_methylation(n, 4, 6, random_state=7)[0]
 
 
+def windows(n):
+    return anndata.AnnData(cpgs(n).X)
+
+
 ESTIMATORS = [
     (skmeth.PoissonMixture(), snps),
     (skmeth.NBMixture(), snps),
     (skmeth.SiteFilter(), snps),
+    (skmeth.DepthMask(), cpgs),
+    (skmeth.ContigFilter(), cpgs),
     (skmeth.ASMScreener(), snps),
     (skmeth.ASMScreener("published"), snps),
     (skmeth.AllelicMethylation(), loci),
@@ -64,6 +70,7 @@ ESTIMATORS = [
     (skmeth.RRBSQuantifier("published"), cpgs),
     (skmeth.MethylationPCA(), cpgs),
     (skmeth.DifferentialMethylation(), cpgs),
+    (skmeth.DifferentialMethylation(reads_mean="methylated"), windows),
     (skmeth.DifferentialRegions(), stretches),
 ]
 

@@ -35,6 +35,9 @@ def simulated(assay):
         return datasets.simulate_allelic_methylation(1000, 6)[0]
     if assay == "stretches":  # enough for two pieces
         return datasets.simulate_regions(8500, depth=12)[0]
+    if assay == "no control":
+        tags = simulated("shared")
+        return anndata.AnnData(tags.X + 1, var=tags.var[["chrom", "pos"]], obs=tags.obs[["group"]])
     n_sites = 2500 if assay == "bisulfite" else 400
     return datasets.simulate_groups(
         n_sites, (3, 3), 12, assay=assay, difference=0.5, differing=0.2
@@ -64,6 +67,7 @@ CASES = [
     (skmeth.DifferentialMethylation(), "bisulfite"),
     (skmeth.DifferentialMethylation(), "shared"),
     (skmeth.DifferentialRegions(), "stretches"),
+    (skmeth.DifferentialMethylation(reads_mean="unmethylated"), "no control"),
 ]
 
 

@@ -133,7 +133,10 @@ def test_alleles():
     assert not flags(datasets.simulate_asm(2000)[0])
 
 
-@pytest.mark.parametrize("total", [[[5]], [[5, 0], [0, 5]], [[5, 1], [0, 0]], [[1], [2], [3], [9]]])
+@pytest.mark.parametrize(
+    "total",
+    [[[5]], [[5, 0], [0, 5]], [[5, 1], [0, 0]], [[1], [2], [3], [9]], np.eye(101, dtype=int)],
+)
 @pytest.mark.parametrize("assay", ["mc", "none"])
 def test_next_to_no_data(counts, total, assay):
     adata = counts(total, **({"mc": np.array(total) // 2} if assay == "mc" else {}))
@@ -143,7 +146,9 @@ def test_next_to_no_data(counts, total, assay):
     plt.close(qc.plot_samples(table))
 
 
-def test_every_library_may_fail(cpgs):
+def test_a_whole_group_may_fail_or_every_library(cpgs):
+    cpgs.obs["conversion"] = [0.5] * 4 + [0.99] * 4
+    assert list(flags(cpgs, "group")) == list(cpgs.obs_names[:4])
     cpgs.obs["conversion"] = 0.5
     table = qc.check_samples(cpgs, "group")
     assert table["failed"].all()
@@ -191,8 +196,10 @@ def test_real_cohorts_are_clean_and_every_swap_of_leukaemia_is_found(data):
             assert list(np.flatnonzero(found["resembles"].notna())) == [first, second]
 
 
-@pytest.mark.filterwarnings("ignore:.*(no tags|no size factor)")
+@pytest.mark.filterwarnings("ignore:.*no tags")
 def test_real_failures(data):
-    found = flags(io.read_tag_counts(data / "epirad-porites/counts.tsv.gz"))
+    tags = io.read_tag_counts(data / "epirad-porites/counts.tsv.gz")
+    tags.obs["size_factor"] = 1.0  # no flag depends on it, and 48 take seconds to estimate
+    found = flags(tags)
     assert found["pa12-15"] == "failed: no reads; no reads in its control"
     assert len(found) == 5

@@ -84,8 +84,11 @@ class LevelTest(BlockTest[Background]):
         return columns | {"dispersion": found.dispersion}, found.converged
 
 
+@dataclass(frozen=True)
 class FoldTest(BlockTest[Variation]):
     """Of fold changes, in counts without a control."""
+
+    min_samples: int  # that have reads
 
     def with_reads(self, counts: Counts, regions: Regions) -> np.ndarray:
         """The positions of the regions that can be tested, which may be few of a genome's."""
@@ -93,10 +96,10 @@ class FoldTest(BlockTest[Variation]):
         return np.flatnonzero(np.concatenate(list(masks)))
 
     def _testable_in(self, block: Block, bounds: np.ndarray) -> np.ndarray:
-        return has_reads(self.assay.trials(block, bounds, self.question.sides), self.question)
+        return has_reads(self.assay.trials(block, bounds, self.question.sides), self.min_samples)
 
     def _testable(self, data: Trials) -> np.ndarray:
-        return super()._testable(data) & has_reads(data, self.question)
+        return super()._testable(data) & has_reads(data, self.min_samples)
 
     def _columns(self, data: Trials, learned: Variation) -> tuple[Block, np.ndarray]:
         found = compare_folds(data, self.question, learned)

@@ -34,7 +34,7 @@ from skmeth._layout import keys
 from skmeth._layout.counts import Counts
 from skmeth._layout.regions import Regions
 from skmeth._layout.sites import find_coordinates
-from skmeth._parameters import check_option
+from skmeth._parameters import check_option, check_whole
 from skmeth._warnings import report_convergence
 
 _LARGEST_LOG2_FOLD = 20  # a threshold beyond a million-fold is a slip
@@ -257,17 +257,20 @@ class DifferentialMethylation(GroupComparison):
         return _Found(regions, extent, columns, background.prior, assay)
 
     def _compare_reads(self, X: AnnData, counts: Counts, design: Design) -> _Found:
+        check_whole("max_gap", self.max_gap, 0)
         regions, extent = find_windows(X, self.regions, self.chrom_key, self.pos_key)
         settings = self._settings(self.max_gap)
         assay = read_libraries(X, counts, settings, str(self.reads_mean), design.trait.sides)
         self.library_sizes_ = pd.Series(assay.sizes, counts.samples, name="library_size")
         question = self._question(design, assay)
-        test = FoldTest(assay, question, design.trait)
+        # A site may have reads in the smallest group alone.
+        least = int(question.least_covered.min()) if question.grouped else self.min_samples
+        test = FoldTest(assay, question, design.trait, least)
         deep = test.with_reads(counts, regions)
         if not len(deep):
             raise ValueError(
                 f"No sites are left to test: none has {LEAST_READS} reads in all, from "
-                f"{self.min_samples} samples or more. Pool sites with regions=."
+                f"{least} samples or more. Pool sites with regions=."
             )
         chosen = regions.select(deep[subsample(len(deep), LEARNING_SITES, self.random_state)])
         variation = learn_variation(test.gather(counts, chosen), question)

@@ -1,4 +1,4 @@
-"""Fold changes of counts that have no control: (E5) to (E8) in docs/methods/reads_only.md.
+"""Fold changes of counts that have no control: (E5) to (E9) in docs/methods/reads_only.md.
 
 Arrays run over s sites, m samples and k scenarios, and logs are natural.
 """
@@ -48,10 +48,10 @@ class Folds(NamedTuple):
     converged: np.ndarray
 
 
-def has_reads(data: Trials, question: Question) -> np.ndarray:
+def has_reads(data: Trials, min_samples: int) -> np.ndarray:
     """(E5): whether (s,) a site has enough reads to be tested, whichever samples have them."""
     n_with_reads = np.count_nonzero(data.events, axis=1)
-    return (data.events.sum(1) >= LEAST_READS) & (n_with_reads >= question.least_covered.min())
+    return (data.events.sum(1) >= LEAST_READS) & (n_with_reads >= min_samples)
 
 
 def learn_variation(data: Trials, question: Question) -> Variation:

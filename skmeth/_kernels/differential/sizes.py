@@ -30,17 +30,23 @@ def robust_sizes(reads: np.ndarray, counted: np.ndarray, sides: np.ndarray) -> n
         sizes *= step
         if n_rounds and np.abs(np.log(step)).max() < _TOLERANCE:
             break
-        expected *= step[:, None]
-        steadiness = _steadiness(reads, expected * (totals / expected.sum(0)), member)
+        steadiness = _steadiness(reads, counted, sizes, member)
     return sizes
 
 
-def _steadiness(reads: np.ndarray, expected: np.ndarray, member: np.ndarray) -> np.ndarray:
+def _steadiness(
+    reads: np.ndarray, counted: np.ndarray, sizes: np.ndarray, member: np.ndarray
+) -> np.ndarray:
     """(E3) and (E4): near 1 for a site at which the samples agree, and near 0 if they do not."""
-    residuals = reads - expected
+    expected = np.outer(sizes, reads.sum(0) / (sizes @ counted)) * counted
     variance = expected * (1 + TYPICAL_DISPERSION * expected)
-    of_groups = np.nansum(ratio((member @ residuals) ** 2, member @ variance), axis=0)
-    of_samples = np.nanmean(ratio(residuals**2, variance), axis=0)
+    of_samples = np.nanmean(ratio((reads - expected) ** 2, variance), axis=0)
+
+    # On the scale of reads, a zero would look ever steadier as its group's size shrank.
+    dispersion = (TYPICAL_DISPERSION * (member @ sizes**2) / (member @ sizes) ** 2)[:, None]
+    found, due = (np.arcsinh(np.sqrt(dispersion * (member @ each))) for each in (reads, expected))
+    of_groups = ((found - due) ** 2 / dispersion).sum(0)
+
     of_groups /= np.median(of_groups) + _ROUNDING
     of_samples /= np.median(of_samples) + _ROUNDING
     return np.exp(-of_groups - (of_samples / _WILD) ** 2)

@@ -120,7 +120,7 @@ def principal_coordinates(distances: Distances) -> np.ndarray:
     np.fill_diagonal(squared, 0)
     squared -= squared.mean(0)
     squared -= squared.mean(1, keepdims=True)
-    if n <= _FEW_SAMPLES:
+    if n <= _FEW_SAMPLES or not squared.any():  # iterating fails on nothing but zeros
         values, vectors = linalg.eigh(-squared / 2, subset_by_index=[n - 2, n - 1])
     else:
         values, vectors = eigsh(-squared / 2, 2, which="LA", v0=np.cos(np.arange(n)), tol=1e-4)

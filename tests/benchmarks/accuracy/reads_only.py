@@ -106,7 +106,7 @@ def reads_only_real(n_splits=6):
             yield {"data": name, "method": method, **row.round(3)}
 
 
-def reads_only_permuted(n_splits=15):
+def reads_only_permuted(n_splits=9):
     """Labels dealt at random, with nothing adjusted for; then the real ones."""
     if not DATA:
         return

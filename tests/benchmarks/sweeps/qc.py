@@ -5,9 +5,11 @@ from itertools import product
 from pathlib import Path
 
 import anndata
+import dask.array
 import numpy as np
 import pandas as pd
-from scipy import special
+from measure import measure
+from scipy import sparse, special
 
 from skmeth import datasets, io, qc
 
@@ -216,4 +218,15 @@ def qc_depth():
         yield row
 
 
-TABLES = (qc_simulated, qc_real, qc_depth)
+def qc_speed():
+    for (n_samples, n_sites), storage in product(
+        [(10, 100_000), (10, 1_000_000), (100, 100_000)], ("dense", "sparse", "lazy")
+    ):
+        counts, _ = datasets.simulate_rrbs(n_sites, n_samples)
+        convert = {"dense": np.asarray, "sparse": sparse.csr_array, "lazy": dask.array.from_array}
+        counts.X, counts.layers["mc"] = map(convert[storage], (counts.X, counts.layers["mc"]))
+        found = measure(qc.check_samples, counts, np.arange(n_samples) % 2)
+        yield {"samples": n_samples, "sites": n_sites, "storage": storage, "seconds": found.seconds}
+
+
+TABLES = (qc_simulated, qc_real, qc_depth, qc_speed)
