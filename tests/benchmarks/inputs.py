@@ -96,7 +96,9 @@ def long_table(adata, **fields):
 def real_bisulfite(name):
     table = pd.read_csv(DATA / name / "counts.tsv.gz", sep="\t")
     table = table.sort_values(["chrom", "pos"]).drop_duplicates(["chrom", "pos"])
-    var = table[["chrom", "pos"]].set_axis(table["chrom"] + ":" + table["pos"].astype(str))
+    var = table[["chrom", "pos"]].set_axis(
+        table["chrom"].astype(str) + ":" + table["pos"].astype(str)
+    )
     obs = pd.read_csv(DATA / name / "samples.tsv", sep="\t", index_col=0)
     total, mc = (table[obs.index + end].to_numpy(np.int32).T for end in (".total", ".meth"))
     return AnnData(total, obs=obs, var=var, layers={"mc": mc})
