@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from skmeth._estimators.tags.binary import BinaryQuantifier
     from skmeth._estimators.tags.levels import BayesMethylSeq, TPEQuantifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ASMScreener",
     "AllelicMethylation",
