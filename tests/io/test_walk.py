@@ -19,7 +19,7 @@ from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.headers import read_headers
 from skmeth.io._alignments.hits import Places, find_hits
 
-N_DAMAGED = 150
+N_DAMAGED = 100
 
 
 @pytest.fixture(scope="module")
