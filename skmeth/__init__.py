@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from skmeth._estimators.mixture.estimators import NBMixture, PoissonMixture
     from skmeth._estimators.site_filter import SiteFilter
     from skmeth._estimators.tags.binary import BinaryQuantifier
-    from skmeth._estimators.tags.levels import BayesMethylSeq, TPEQuantifier
+    from skmeth._estimators.tags.levels import BayesMethylSeq
+    from skmeth._estimators.tags.proportion import TPEQuantifier
 
 __version__ = "0.3.0"
 __all__ = [
@@ -66,7 +67,7 @@ _HOMES = {
     "RRBSQuantifier": "_estimators.bisulfite.levels",
     "SNPMask": "_estimators.masks.snps",
     "SiteFilter": "_estimators.site_filter",
-    "TPEQuantifier": "_estimators.tags.levels",
+    "TPEQuantifier": "_estimators.tags.proportion",
     "add_dna_shares": "_assays.dna_shares",
     "annotate": "_estimators.annotate",
     "datasets": None,

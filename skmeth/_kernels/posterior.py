@@ -129,6 +129,17 @@ def summarise(
     return total
 
 
+@compiled
+def summarise_each(window: np.ndarray, mass: np.ndarray, probability: float) -> np.ndarray:
+    """Sites x SUMMARY of (C7), from each site's range of nodes and its N_NODES masses."""
+    out = np.zeros((len(mass), len(SUMMARY)))
+    level = np.empty(N_NODES)
+    for i in range(len(mass)):
+        place_nodes(window[i, 0], window[i, 1], level)
+        summarise(window[i, 0], window[i, 1], level, mass[i], probability, out[i])
+    return out
+
+
 def empty_summaries(n_samples: int, n_regions: int) -> np.ndarray:
     """Samples x regions x SUMMARY: room for the summaries of (C7)."""
     return np.full((n_samples, n_regions, len(SUMMARY)), np.nan)

@@ -11,7 +11,8 @@ from scipy import optimize
 from sklearn.base import BaseEstimator, clone
 
 from skmeth import datasets, metrics
-from skmeth._estimators.tags.levels import BayesMethylSeq, TPEQuantifier
+from skmeth._estimators.tags.levels import BayesMethylSeq
+from skmeth._estimators.tags.proportion import TPEQuantifier
 from skmeth._parameters import check_between, one_or_many
 from skmeth.datasets._common import Levels
 

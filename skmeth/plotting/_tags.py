@@ -3,7 +3,7 @@
 import numpy as np
 from anndata import AnnData
 
-from skmeth._estimators.tags.levels import TagQuantifier
+from skmeth._estimators.tags.base import TagQuantifier
 from skmeth.plotting._canvas import BLUE, RED, Axes, canvas, legend
 
 _ROW_HEIGHT = 0.9

@@ -58,8 +58,10 @@ def smooth(
                 probability=probability,
             )
     if keys.MC not in block:
-        # Spread over the outcomes of all the reads, so that a score compares with the proportion's.
-        out[..., posterior.LOG_LIKELIHOOD] += np.log(
-            (1 + pairs.total[key]) / (1 + block[keys.TOTAL])
-        )
+        for_all_reads(out, block, pairs.total[key])
     return posterior.by_field(out[:, overlap.core])
+
+
+def for_all_reads(summaries: np.ndarray, block: Block, effective: np.ndarray) -> None:
+    """Spread a region's likelihood over all its reads' outcomes, as the proportion's score is."""
+    summaries[..., posterior.LOG_LIKELIHOOD] += np.log((1 + effective) / (1 + block[keys.TOTAL]))

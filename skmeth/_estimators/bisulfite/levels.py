@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,17 +10,25 @@ from anndata import AnnData
 
 from skmeth._assays.bisulfite import RUN, Pooler, choose_runs, list_cells, non_conversion_rates
 from skmeth._assays.libraries import LibraryCache, require_reads, survey
-from skmeth._blocks.overlaps import Margin, Overlap, Track
-from skmeth._blocks.tasks import Block
+from skmeth._blocks.overlaps import Margin, Track
+from skmeth._blocks.tasks import Block, Task
 from skmeth._blocks.threads import in_threads
-from skmeth._estimators.base import MODELS, fitting
+from skmeth._estimators.base import fitting
 from skmeth._estimators.bisulfite.blocks import Own, proportions, smooth
-from skmeth._estimators.quantifier import Plan, UncertainQuantifier, prior_table
+from skmeth._estimators.bisulfite.borrowing import Loan, borrow, chosen_evidence, read_levels
+from skmeth._estimators.cohort import COHORT, LEVEL_MODELS, Cohort, read_cohort, relatives_table
+from skmeth._estimators.quantifier import (
+    DEFAULT_PROBABILITY,
+    Plan,
+    UncertainQuantifier,
+    prior_table,
+)
 from skmeth._estimators.regions import RegionsLike
 from skmeth._kernels.bisulfite.chain import DISTANCES, FAR
 from skmeth._kernels.bisulfite.learning import learn_own, learn_shared, neighbour_correlation
 from skmeth._kernels.bisulfite.linkage import CHAIN_LAGS, mean_linkage, pair_sites
 from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS
+from skmeth._kernels.cohort.evidence import Scale
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
 from skmeth._layout.finding import find_counts
@@ -127,7 +135,7 @@ class RRBSQuantifier(UncertainQuantifier):
         -------
         self
         """
-        check_option("model", self.model, MODELS)
+        check_option("model", self.model, LEVEL_MODELS)
         check_option("impute", self.impute, (False, True))
         if self.impute and self.model == "published":
             raise ValueError("A proportion cannot impute. Use model='empirical', or impute=False.")
@@ -137,7 +145,7 @@ class RRBSQuantifier(UncertainQuantifier):
         require_reads(counts, found)
         warn_about_samples(counts.samples[found.failed()], "no reads, so the levels are NaN.")
         self._regions = self._find_regions(X)
-        if self.model == "empirical":
+        if self.model != "published":
             self._learn(X, counts, rates)
         self._remember_sites(counts)
         return self
@@ -147,11 +155,6 @@ class RRBSQuantifier(UncertainQuantifier):
         block = self._read_chosen(counts)
         key, pairs = list_cells(block, rates)
         self._shared, is_level = learn_shared(key, self._chosen_loci, pairs)
-        problem = (
-            "Its likelihood was still rising, so levels may be less precise than they could be."
-        )
-        self.converged_ = report_convergence(type(self).__name__, [] if is_level else [problem])
-
         self._known: LibraryCache[Own] = LibraryCache()
         learned = self._learn_each(block, rates)
         for j, own in enumerate(learned):
@@ -160,6 +163,26 @@ class RRBSQuantifier(UncertainQuantifier):
         self.prior_ = prior_table(weights @ LEVEL_BUMPS, counts.samples)
         distances = pd.Index(DISTANCES[:FAR], name="distance")
         self.correlation_ = pd.Series(neighbour_correlation(self._shared), distances)
+        if self.model == COHORT:
+            is_level &= self._learn_cohort(counts, rates, block, learned)
+        problem = (
+            "Its likelihood was still rising, so levels may be less precise than they could be."
+        )
+        self.converged_ = report_convergence(type(self).__name__, [] if is_level else [problem])
+
+    def _learn_cohort(
+        self, counts: Counts, rates: np.ndarray, block: Block, learned: list[Own]
+    ) -> bool:
+        """Keep every sample's levels, in the order of the genome, and learn how to use them."""
+        pooled = self._pooled(counts)
+        tasks = self._track.tasks(pooled.block_width, Margin(sites=0, bases=0))
+        readings = read_cohort(pooled, partial(read_levels, rates), tasks)
+        gaps = np.abs(np.diff(self._chosen_loci, prepend=-np.inf))
+        self._cohort = Cohort(readings, self._chosen_ranks, gaps, Scale.BINOMIAL)
+        evidence_of = partial(chosen_evidence, learned, rates, block, self._chosen_loci)
+        borrowers, converged = self._cohort.learn(evidence_of, self.n_jobs)
+        self.relatives_ = relatives_table(borrowers, counts.samples)
+        return converged
 
     def _lay_out(self, X: AnnData, counts: Counts) -> None:
         """Choose the sites to learn from, and keep the order of all and the gaps before them."""
@@ -169,8 +192,8 @@ class RRBSQuantifier(UncertainQuantifier):
             self._pooler = Pooler(self._regions, counts, coordinates, self.random_state)
         loci = self._regions.loci(coordinates)
         n_runs = min(max(_CHAIN_CELLS // (RUN * X.n_obs), _MIN_RUNS), _MAX_RUNS)
-        ranks = choose_runs(len(loci), n_runs, self.random_state)
-        self._chosen = np.argsort(loci, kind="stable")[ranks]
+        self._chosen_ranks = choose_runs(len(loci), n_runs, self.random_state)
+        self._chosen = np.argsort(loci, kind="stable")[self._chosen_ranks]
         self._chosen_loci = loci[self._chosen]
         self._track = Track.of(loci, far=DISTANCES[FAR])
 
@@ -198,7 +221,7 @@ class RRBSQuantifier(UncertainQuantifier):
 
         return list(in_threads(recall, range(len(rates)), self.n_jobs, "sample"))
 
-    def _plan(self, X: AnnData, probability: float | None) -> Plan[np.ndarray] | Plan[Overlap]:
+    def _plan(self, X: AnnData, probability: float | None) -> Plan[Any]:
         counts = self._fitted_counts(X)
         rates = non_conversion_rates(X, self.non_conversion)
         if self.model == "published":
@@ -207,14 +230,36 @@ class RRBSQuantifier(UncertainQuantifier):
 
         # A library without any reads has no neighbours to fill from, and stays NaN.
         impute = survey(counts).totals[keys.TOTAL] > 0 if self.impute else np.zeros(X.n_obs, bool)
-        pooled = counts
-        if self._pooler is not None:
-            pooled = self._pooler.pool(counts, self._pooler.texture(counts))
+        pooled = self._pooled(counts)
         # Taking from lazy regions would pool whole blocks of them, which are pooled again later.
         block = self._read_chosen(counts) if counts.is_lazy else pooled.take(self._chosen)
-        smoother = partial(smooth, self._learn_each(block, rates), rates, impute, probability)
-        tasks = self._track.tasks(max(pooled.block_width, _MIN_BLOCK), _MARGIN)
-        return Plan(pooled, smoother, tasks, self._track.order)
+        learned = self._learn_each(block, rates)
+        if self.model != COHORT:
+            smoother = partial(smooth, learned, rates, impute, probability)
+            tasks = self._track.tasks(max(pooled.block_width, _MIN_BLOCK), _MARGIN)
+            return Plan(pooled, smoother, tasks, self._track.order)
+
+        evidence_of = partial(chosen_evidence, learned, rates, block, self._chosen_loci)
+        borrowers = self._cohort.borrowers(evidence_of, X.n_obs, self.n_jobs)
+        work = partial(
+            borrow, learned, borrowers, rates, impute, probability or DEFAULT_PROBABILITY
+        )
+        return Plan(pooled, work, self._loans(), self._track.order)
+
+    def _loans(self) -> list[Task[Loan]]:
+        """Narrow blocks, as a site's nodes take a kilobyte, each with its view of the cohort."""
+        loans, answered = [], 0
+        for task in self._track.tasks(_MIN_BLOCK, _MARGIN):
+            first = answered - task.detail.core.start
+            cohort = self._cohort.readings.at(np.s_[:, first : first + len(task.detail.gaps)])
+            loans.append(Task(task.columns, task.width, Loan(task.detail, cohort)))
+            answered += task.width
+        return loans
+
+    def _pooled(self, counts: Counts) -> Counts:
+        if self._pooler is None:
+            return counts
+        return self._pooler.pool(counts, self._pooler.texture(counts))
 
     def _counts(self, X: AnnData) -> Counts:
         return find_counts(X, self.layer, required={keys.MC: self.mc_layer}, n_jobs=self.n_jobs)

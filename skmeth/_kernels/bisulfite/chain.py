@@ -174,6 +174,23 @@ def chain_posterior(
             )
 
 
+def chain_context(
+    key: np.ndarray, loci: np.ndarray, reads: Reads, chain: Chain
+) -> tuple[np.ndarray, np.ndarray]:
+    """For every site of one sample, the states' probabilities q of (B5), and the log-likelihood."""
+    covered = reads.covered[key]
+    at, gaps = np.flatnonzero(covered), np.flatnonzero(~covered)
+    _, emission, peak = _emissions(reads, chain)
+    transitions = chain.transitions.astype(np.float32)
+    context = np.empty((len(key), N_CHAIN_STATES), np.float32)
+    forward, backward, context[at], predictive = _passes(key[at], loci[at], emission, transitions)
+    after = np.searchsorted(at, gaps)
+    context[gaps] = _between(loci[gaps], after, loci[at], forward, backward, transitions)
+    log_likelihood = np.full(len(key), np.nan)
+    log_likelihood[at] = np.log(predictive * peak[key[at]]) + reads.log_scale[key[at]]
+    return context / context.sum(1, keepdims=True), log_likelihood
+
+
 @compiled
 def _between(
     loci: np.ndarray,

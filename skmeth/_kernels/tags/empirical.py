@@ -25,30 +25,62 @@ def add_site(
 
 
 @compiled
+def _weigh_region(
+    sites: Sites,
+    region: int,
+    factor: float,
+    discordance: float,
+    prior: np.ndarray,
+    room: np.ndarray,
+) -> tuple[float, float, float]:
+    """Write a region's levels and masses into ``room``; its range of nodes, and the log scale."""
+    level, mass, log_cut, log_likelihood = room[0], room[1], room[2], room[3]
+    low, high = 0.0, 1.0
+    tight = False
+    while not tight:
+        posterior.place_nodes(low, high, level)
+        for q in range(N_NODES):
+            log_cut[q] = np.log(factor * max(1 - level[q], 1e-30))
+        log_likelihood.fill(0.0)
+        for site in range(sites.offsets[region], sites.offsets[region + 1]):
+            add_site(sites, site, discordance, log_cut, log_likelihood)
+        low, high, tight = posterior.close_in(low, high, log_likelihood)
+
+    peak = posterior.weigh(low, high, log_likelihood, mass)
+    for q in range(N_NODES):
+        mass[q] *= prior[posterior.prior_bin(low, high, q)]
+    return low, high, peak
+
+
+@compiled
 def empirical_posterior(
     sites: Sites, factor: float, discordance: float, prior: np.ndarray, probability: float
 ) -> np.ndarray:
     """Regions x SUMMARY of (T12) for one library, whose levels have the density ``prior``."""
     out = np.empty((len(sites.offsets) - 1, len(SUMMARY)))
-    level = np.empty(N_NODES)
-    log_cut = np.empty(N_NODES)
-    log_likelihood = np.empty(N_NODES)
-    mass = np.empty(N_NODES)
+    room = np.empty((4, N_NODES))
     for region in range(len(out)):
-        low, high = 0.0, 1.0
-        tight = False
-        while not tight:
-            posterior.place_nodes(low, high, level)
-            for q in range(N_NODES):
-                log_cut[q] = np.log(factor * max(1 - level[q], 1e-30))
-            log_likelihood.fill(0.0)
-            for site in range(sites.offsets[region], sites.offsets[region + 1]):
-                add_site(sites, site, discordance, log_cut, log_likelihood)
-            low, high, tight = posterior.close_in(low, high, log_likelihood)
-
-        peak = posterior.weigh(low, high, log_likelihood, mass)
-        for q in range(N_NODES):
-            mass[q] *= prior[posterior.prior_bin(low, high, q)]
-        total = posterior.summarise(low, high, level, mass, probability, out[region])
+        low, high, peak = _weigh_region(sites, region, factor, discordance, prior, room)
+        total = posterior.summarise(low, high, room[0], room[1], probability, out[region])
         out[region, LOG_LIKELIHOOD] = np.log(total) + peak
     return out
+
+
+@compiled
+def empirical_masses(
+    sites: Sites, factor: float, discordance: float, prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By region, (T12) as a range of nodes and their masses, and the log-likelihood."""
+    n_regions = len(sites.offsets) - 1
+    window = np.empty((n_regions, 2))
+    mass = np.empty((n_regions, N_NODES), np.float32)
+    log_likelihood = np.empty(n_regions)
+    room = np.empty((4, N_NODES))
+    for region in range(n_regions):
+        low, high, peak = _weigh_region(sites, region, factor, discordance, prior, room)
+        total = room[1].sum()
+        window[region, 0], window[region, 1] = low, high
+        log_likelihood[region] = np.log(total) + peak
+        for q in range(N_NODES):
+            mass[region, q] = room[1, q] / total
+    return window, mass, log_likelihood

@@ -1,0 +1,1 @@
+"""A prior on a level from the other samples of a cohort."""
