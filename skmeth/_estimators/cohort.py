@@ -15,6 +15,7 @@ from skmeth._estimators.base import MODELS
 from skmeth._kernels.cohort.clues import gather_clues
 from skmeth._kernels.cohort.evidence import Evidence, Readings, Scale, node_levels
 from skmeth._kernels.cohort.relatives import Panel, Relatives, find_relatives
+from skmeth._kernels.cohort.runs import keep_departures
 from skmeth._kernels.cohort.tilt import Case, Coefficients, cohort_posterior, learn_coefficients
 from skmeth._kernels.numerics import subsample
 from skmeth._layout.counts import Counts
@@ -25,8 +26,8 @@ LEVEL_MODELS = (*MODELS, COHORT)
 _TEACHERS = 16  # samples that the shared coefficients are learned from
 _SHARED_CELLS = 32_000
 _OWN_CELLS = 4000
-_SHARED_SD = 1.0  # of a coefficient, about its first value
-_OWN_SD = 0.1  # about the shared one
+_SHARED_SD = 0.2  # of a coefficient, about its first value
+_OWN_SD = 0.05  # about the shared one
 _CACHED_CELLS = 1024  # whose nodes fit a core's cache
 
 # A sample's evidence at the sites chosen for learning; None if it has failed.
@@ -53,6 +54,8 @@ class Borrower(NamedTuple):
             some = sites[span]
             case = Case.of(evidence.at(some), clues.at(some), self.scale)
             mass[some], gain[some] = cohort_posterior(case, self.coefficients)
+        if self.scale is Scale.BINOMIAL:  # regions of tags have no neighbours, and so no runs
+            keep_departures(mass, evidence, clues, gaps, self.scale)
         return mass, gain
 
 
@@ -65,7 +68,6 @@ class Cohort:
         """``chosen`` are the columns to learn from, and ``gaps`` the bases before each of those."""
         self.readings = readings
         self._chosen = readings.at(np.s_[:, chosen]).in_use()
-        self._chosen = Readings(*map(np.ascontiguousarray, self._chosen))
         self._gaps = gaps
         self._scale = scale
         self._known: LibraryCache[Borrower] = LibraryCache()

@@ -94,7 +94,7 @@ def long_table(adata, **fields):
 
 
 def real_bisulfite(name):
-    table = pd.read_csv(DATA / name / "counts.tsv.gz", sep="\t")
+    table = pd.read_csv(DATA / name / "counts.tsv.gz", sep="\t", dtype={"chrom": str})
     table = table.sort_values(["chrom", "pos"]).drop_duplicates(["chrom", "pos"])
     var = table[["chrom", "pos"]].set_axis(
         table["chrom"].astype(str) + ":" + table["pos"].astype(str)

@@ -66,7 +66,9 @@ def borrow(
         if linkage:  # (B17)
             usual = np.tile(chain.occupancy.astype(np.float32), (len(reads.window), 1))
             alone = posterior_masses(np.arange(len(usual)), usual, reads, chain)[rows]
-            mass += np.float32(linkage) * covered[:, None] * (alone - mass)
+            mass += np.float32(linkage) * (
+                np.where(covered[:, None], alone, evidence.posterior) - mass
+            )
             level, found = (
                 found[:, LEVEL],
                 posterior.summarise_each(evidence.window, mass, probability),

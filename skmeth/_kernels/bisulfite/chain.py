@@ -245,6 +245,28 @@ def _mix_moments(
 
 
 @compiled
+def weigh_states(
+    window: np.ndarray, weight: np.ndarray, densities: np.ndarray, by_state: np.ndarray
+) -> None:
+    """Write the states x nodes terms of (B5), for one pair of counts."""
+    peak = weight.max()
+    for q in range(len(weight)):
+        at = posterior.prior_bin(window[0], window[1], q)
+        for k in range(N_CHAIN_STATES):
+            by_state[k, q] = densities[at, k] * weight[q] / peak
+
+
+@compiled
+def mix_states(context: np.ndarray, i: int, by_state: np.ndarray, mass: np.ndarray) -> None:
+    """Write the masses (B5) of site i."""
+    mass.fill(0)
+    for k in range(N_CHAIN_STATES):
+        share = context[i, k]
+        for q in range(len(mass)):
+            mass[q] += share * by_state[k, q]
+
+
+@compiled
 def _mix_intervals(
     sites: np.ndarray,
     by_key: np.ndarray,
@@ -265,16 +287,8 @@ def _mix_intervals(
         if key[sites[i]] != row:
             row = key[sites[i]]
             low, high = window[row, 0], window[row, 1]
-            peak = weight[row].max()
-            for q in range(n_nodes):
-                at = posterior.prior_bin(low, high, q)
-                for k in range(N_CHAIN_STATES):
-                    by_state[k, q] = densities[at, k] * weight[row, q] / peak
-        mass.fill(0)
-        for k in range(N_CHAIN_STATES):
-            share = context[i, k]
-            for q in range(n_nodes):
-                mass[q] += share * by_state[k, q]
+            weigh_states(window[row], weight[row], densities, by_state)
+        mix_states(context, i, by_state, mass)
         out[sites[i], LOWER], out[sites[i], UPPER] = posterior.interval(
             low, high, mass, probability
         )

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from skmeth._kernels import posterior
-from skmeth._kernels.bisulfite.chain import Chain
+from skmeth._kernels.bisulfite.chain import Chain, mix_states, weigh_states
 from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS, Reads
 from skmeth._kernels.numerics import compiled
 
@@ -13,11 +12,13 @@ def posterior_masses(
 ) -> np.ndarray:
     """Sites x N_NODES of (B5), from sites x states probabilities."""
     densities = np.ascontiguousarray((chain.levels @ LEVEL_BUMPS).T, np.float32)
-    return _masses(key, context, densities, reads.window, reads.weight)
+    by_key = np.argsort(key.astype(np.uint16), kind="stable")  # like next to like
+    return _masses(by_key, key, context, densities, reads.window, reads.weight)
 
 
 @compiled
 def _masses(
+    by_key: np.ndarray,
     key: np.ndarray,
     context: np.ndarray,
     densities: np.ndarray,
@@ -25,19 +26,16 @@ def _masses(
     weight: np.ndarray,
 ) -> np.ndarray:
     n_nodes, n_states = weight.shape[1], context.shape[1]
-    by_state = np.empty((len(weight), n_states, n_nodes), np.float32)
-    for row in range(len(weight)):
-        peak = weight[row].max()
+    by_state = np.empty((n_states, n_nodes), np.float32)
+    mass = np.empty(n_nodes, np.float32)
+    masses = np.empty((len(key), n_nodes), np.float32)
+    row = -1
+    for i in by_key:
+        if key[i] != row:
+            row = key[i]
+            weigh_states(window[row], weight[row], densities, by_state)
+        mix_states(context, i, by_state, mass)
+        total = mass.sum()
         for q in range(n_nodes):
-            at = posterior.prior_bin(window[row, 0], window[row, 1], q)
-            for k in range(n_states):
-                by_state[row, k, q] = densities[at, k] * weight[row, q] / peak
-    mass = np.zeros((len(key), n_nodes), np.float32)
-    for i, row in enumerate(key):
-        for k in range(n_states):
-            for q in range(n_nodes):
-                mass[i, q] += context[i, k] * by_state[row, k, q]
-        total = mass[i].sum()
-        for q in range(n_nodes):
-            mass[i, q] /= total
-    return mass
+            masses[i, q] = mass[q] / total
+    return masses

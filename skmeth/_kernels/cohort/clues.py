@@ -7,31 +7,64 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.cohort.evidence import Readings, Scale, node_levels
+from skmeth._kernels.bisulfite.chain import DISTANCES, FAR
+from skmeth._kernels.cohort.evidence import WHOLE_RANGE, Readings, Scale
 from skmeth._kernels.cohort.relatives import Relatives
 from skmeth._kernels.numerics import compiled
 
-_SCATTER = np.float32(0.02)  # of like samples' levels, in units of a read's variance
-_LEAST_UNIT = np.float32(0.02)
-_OUTLIER = np.float32(
-    8
-)  # the squared error, in SDs, at which a relative keeps a quarter of its say
+# In units of a read's variance.
+_SCATTER = np.float32(0.02)  # of like samples' levels
+LEAST_UNIT = np.float32(0.02)
+
+_OUTLIER = np.float32(8)  # the squared error, in SDs, that leaves a relative a quarter of its say
 _ROBUST_STEPS = 4
-_REACHES = (60.0, 600.0)  # bases
-_NEIGHBOUR_PRIOR = 4.0  # reads that say that a sample follows its relatives
+_NEAR, _FAR = 60.0, 600.0  # the bases over which neighbours fade
+_RUN_FADING = 0.85  # from site to site, however sparse they are
+_FOLLOWING_READS = 4.0  # the prior belief that a sample follows its relatives
+_SITE_READS = 5.0  # at most what a neighbouring site is worth, and where a site half stands alone
+_WORST_MISFIT = 16.0  # in squared SDs
+_LEAST_VARIANCE = 1e-4  # of a prior's angle
+_TINY = np.float32(1e-20)  # so that no reads give 0, and not NaN
+
+# The first coefficients of the doubts of (K20). Where a sample misfits its relatives at the sites
+# around, its scatter grows in proportion, and so do its odds of leaving them.
+FIRST_VARIANCE = np.array([0, 0, 0, 0, 0.3, 0.3, 0, 0, 0.3, 0.5])
+FIRST_LEAVE = np.array([-2, 0, 0, 0, 0.3, 0.3, 0, 0, 0.3, 0.5])
 
 
 class Clues(NamedTuple):
     """By site. The matrices have a column for each coefficient of (K21)."""
 
     known: np.ndarray  # whether any relative has reads
-    angle: np.ndarray  # the relatives' level
-    log_variance: np.ndarray  # a first guess at its error
+    level: np.ndarray  # the relatives'
+    noise: np.ndarray  # its sampling variance, in units of a read's
+    angle: np.ndarray  # that level's
+    least_variance: np.ndarray  # of the sample's angle about it: that noise, and any drift
+    scatter: np.ndarray  # a first guess at the rest of that variance
     shifts: np.ndarray
     doubts: np.ndarray
 
     def at(self, index: np.ndarray | slice) -> "Clues":
         return Clues(*(part[index] for part in self))
+
+
+class _Consensus(NamedTuple):
+    """(K18), by site."""
+
+    mean: np.ndarray
+    robust_mean: np.ndarray
+    reads: np.ndarray
+    noise: np.ndarray  # the mean's sampling variance, in units of a read's
+    spread: np.ndarray  # the relatives' squared errors about it, over those of like samples
+
+
+class _Neighbours(NamedTuple):
+    """(K19), by site."""
+
+    drift: np.ndarray  # how far the sample lies from its relatives, as an angle
+    unseen: np.ndarray  # from 0 to 1: how little the sample's reads say of that
+    misfit: np.ndarray  # its squared errors about them, over those of like samples
+    level: np.ndarray  # of the relatives, this site included
 
 
 def gather_clues(
@@ -44,102 +77,113 @@ def gather_clues(
 ) -> Clues:
     """(K20), from one sample's sites, its prior masses, and the bases before each site."""
     weight = relatives.weight.astype(np.float32)
-    plain, robust, reads, spread = _consensus(
-        *cohort, relatives.index, weight, scale is Scale.BINOMIAL
-    )
-    known = reads > 0
-    noise = 1 / np.maximum(reads, 1e-3)
-    unit = scale.unit(plain) + _LEAST_UNIT
-    angle = scale.angle(plain)
+    theirs = _Consensus(*_consensus(*cohort, relatives.index, weight, scale is Scale.BINOMIAL))
+    unit = np.maximum(scale.unit(theirs.mean), 0) + LEAST_UNIT
+    near, far = (_neighbours(own, theirs, unit, np.exp(-gaps / reach)) for reach in (_NEAR, _FAR))
+    run = _neighbours(own, theirs, unit, along_runs(gaps, _RUN_FADING))
 
-    nodes = scale.angle(node_levels(np.array([[0, 1]])))[0]
+    angle = scale.angle(theirs.mean)
+    nodes = scale.angle(WHOLE_RANGE)
     expected = prior @ nodes
-    own_variance = np.maximum(prior @ nodes**2 - expected**2, 1e-4)
-
-    say = own.reads / (1 + own.reads * (noise + _SCATTER)) * known
-    residual = (own.level - plain) / (2 * np.sqrt(unit))
-    misfit = np.minimum(4 * say * residual**2, 16)
-    worth = reads / (1 + 0.2 * reads)
-    sums = [
-        _around(
-            np.array([say, say * residual, say > 0, misfit, worth, worth * plain]),
-            np.exp(-gaps / reach),
-        )
-        for reach in _REACHES
-    ]
-    drift = [s[1] / (s[0] + _NEIGHBOUR_PRIOR) for s in sums]
-    smooth = [scale.angle((s[5] + worth * plain) / (s[4] + worth + 1e-9)) - angle for s in sums]
-    misfits = [np.log((s[3] + 1) / (s[2] + 1)) for s in sums]
-    gate = noise / (noise + 0.1)
+    variance = np.maximum(prior @ nodes**2 - expected**2, _LEAST_VARIANCE)
+    thin = _SITE_READS / (_SITE_READS + theirs.reads)
     shifts = [
         np.ones_like(angle),
-        angle - 0.7,
-        scale.angle(robust) - angle,
-        *drift,
-        *smooth,
+        angle - nodes.mean(),
+        thin * (angle - nodes.mean()),
+        scale.angle(theirs.robust_mean) - angle,
+        thin * (scale.angle(near.level) - angle),
+        thin * (scale.angle(far.level) - angle),
         expected - angle,
+        thin * (expected - angle),
+        near.drift,
+        far.drift,
+        run.drift,
     ]
-    shifts += [gate * each for each in shifts]
-    near = relatives.distance[0] if len(relatives.distance) else 1.0
+    # Each is near 0 at a usual site, and varies by about 1.
     doubts = [
         np.ones_like(angle),
-        np.full_like(angle, np.log(near / 0.005)),
-        np.log(noise + _SCATTER) + 2,
-        gate,
-        np.log(spread),
-        np.log(unit) + 2,
-        np.log(own_variance) + 3,
-        *misfits,
-        *(5 * abs(each) for each in drift),
-        5 * abs(smooth[0]),
+        np.log(theirs.spread),
+        np.log(unit / 0.1),
+        np.log(variance / 0.05),
+        np.log(near.misfit),
+        np.log(far.misfit),
+        5 * abs(far.drift),
         3 * abs(expected - angle),
-        5 * abs(shifts[2]),
+        np.log(run.misfit),
+        5 * abs(run.drift),
     ]
     return Clues(
-        known,
-        angle,
-        np.log((noise + _SCATTER) / 4),
-        np.array(shifts, np.float32).T,
-        np.array(doubts, np.float32).T,
+        known=theirs.reads > 0,
+        level=theirs.mean,
+        noise=theirs.noise,
+        angle=angle,
+        least_variance=theirs.noise / 4 + run.drift**2,
+        scatter=(_SCATTER / 4 * (1 + 3 * far.unseen)).astype(np.float32),
+        shifts=np.array(shifts, np.float32).T,
+        doubts=np.array(doubts, np.float32).T,
+    )
+
+
+def along_runs(gaps: np.ndarray, fading: float) -> np.ndarray:
+    """The fading for (K19) from each site to the next: a constant, but for where a chain breaks."""
+    return fading * (gaps < DISTANCES[FAR])
+
+
+def _neighbours(
+    own: Readings, theirs: _Consensus, unit: np.ndarray, fading: np.ndarray
+) -> _Neighbours:
+    say = own.reads / (1 + own.reads * (theirs.noise + _SCATTER)) * (theirs.reads > 0)
+    residual = (own.level - theirs.mean) / np.sqrt(unit)
+    squares = np.minimum(say * residual**2, _WORST_MISFIT)
+    worth = theirs.reads / (1 + theirs.reads / _SITE_READS)
+    terms = np.array([say, say * residual, say > 0, squares, worth, worth * theirs.mean])
+    says, pulls, n_sites, misfits, worths, levels = around(terms, fading)
+    return _Neighbours(
+        drift=pulls / (says + _FOLLOWING_READS) / 2,
+        unseen=_FOLLOWING_READS / (says + _FOLLOWING_READS),
+        misfit=(misfits + 1) / (n_sites + 1),
+        level=(levels + worth * theirs.mean) / (worths + worth + _TINY),
     )
 
 
 @compiled
 def _consensus(
     level: np.ndarray, reads: np.ndarray, index: np.ndarray, weight: np.ndarray, binomial: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """(K18): the relatives' mean, their robust mean, its reads, and their spread about it."""
-    n_sites = level.shape[1]
-    one, tiny = np.float32(1), np.float32(1e-20)
-    mean = np.zeros(n_sites, np.float32)
+) -> tuple:
+    """The fields of a `_Consensus`. All is float32, so that the loop over sites is vectorised."""
+    n_sites, one = level.shape[1], np.float32(1)
+    centre = np.zeros(n_sites, np.float32)
     sharpness = np.zeros(n_sites, np.float32)  # 0 at first, for a plain mean
-    plain, worth, spread = mean.copy(), mean.copy(), mean.copy()
+    mean, worth, noise, spread = centre.copy(), centre.copy(), centre.copy(), centre.copy()
     for step in range(1 + _ROBUST_STEPS):
         total, moment = np.zeros(n_sites, np.float32), np.zeros(n_sites, np.float32)
-        squares, count = total.copy(), total.copy()
+        variance, squares, count = total.copy(), total.copy(), total.copy()
         for r, other in enumerate(index):
             for i in range(n_sites):
                 precision = reads[other, i] / (one + _SCATTER * reads[other, i])
-                error = precision * sharpness[i] * (level[other, i] - mean[i]) ** 2
+                error = precision * sharpness[i] * (level[other, i] - centre[i]) ** 2
                 trust = one / (one + error / _OUTLIER)
                 say = weight[r] * precision * trust * trust
                 total[i] += say
                 moment[i] += say * level[other, i]
+                variance[i] += say * say / (reads[other, i] + _TINY)
                 squares[i] += weight[r] * error * trust
-                count[i] += weight[r] * (precision > 0)
+                count[i] += weight[r] * np.float32(precision > 0)
         for i in range(n_sites):
-            mean[i] = moment[i] / (total[i] + tiny)
-            unit = (one - mean[i]) * (mean[i] if binomial else one)
-            sharpness[i] = one / (max(unit, 0) + _LEAST_UNIT)
+            centre[i] = moment[i] / (total[i] + _TINY)
+            unit = (one - centre[i]) * (centre[i] if binomial else one)
+            sharpness[i] = one / (max(unit, 0) + LEAST_UNIT)
             if step == 0:
-                plain[i], worth[i] = mean[i], total[i]
+                mean[i], worth[i] = centre[i], total[i]
+                noise[i] = variance[i] / (total[i] ** 2 + _TINY)
             if step == 1:
                 spread[i] = (squares[i] + one) / (count[i] + one)
-    return plain, mean, worth, spread
+    return mean, centre, worth, noise, spread
 
 
 @compiled
-def _around(values: np.ndarray, fading: np.ndarray) -> np.ndarray:
+def around(values: np.ndarray, fading: np.ndarray) -> np.ndarray:
     """(K19): for each row, the fading sums over all other sites."""
     sums = np.zeros_like(values)
     for row in range(len(values)):

@@ -1,7 +1,7 @@
 """What the cohort model needs of a sample, whatever its assay: (K15)."""
 
-from enum import Enum
-from typing import NamedTuple
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from skmeth._kernels.posterior import BIN_WIDTHS, N_NODES
 class Scale(Enum):
     """How the variance of a read depends on the level."""
 
-    BINOMIAL = 1.0  # the values are the coefficient of level**2 - level in that variance
-    POISSON = 0.0
+    BINOMIAL = auto()  # bisulfite reads
+    POISSON = auto()  # tags, which methylation takes away
 
     def unit(self, level: np.ndarray) -> np.ndarray:
         """The variance of one read."""
@@ -31,7 +31,7 @@ class Readings(NamedTuple):
     level: np.ndarray
     reads: np.ndarray
 
-    def at(self, index: object) -> "Readings":
+    def at(self, index: Any) -> "Readings":
         return Readings(*(part[index] for part in self))
 
     def stored(self) -> "Readings":
@@ -40,7 +40,7 @@ class Readings(NamedTuple):
         return Readings(*(np.clip(part, -limit, limit).astype(np.float16) for part in self))
 
     def in_use(self) -> "Readings":
-        return Readings(*(part.astype(np.float32) for part in self))
+        return Readings(*(np.ascontiguousarray(part, np.float32) for part in self))
 
 
 class Evidence(NamedTuple):
@@ -61,6 +61,9 @@ def node_levels(window: np.ndarray) -> np.ndarray:
     low, high = window.astype(np.float32).T[..., None]
     s = low + (high - low) * ((np.arange(N_NODES, dtype=np.float32) + 0.5) / N_NODES)
     return s * s * (3 - 2 * s)
+
+
+WHOLE_RANGE = node_levels(np.array([[0, 1]]))[0]
 
 
 def prior_masses(densities: np.ndarray) -> np.ndarray:

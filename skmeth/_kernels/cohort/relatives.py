@@ -6,10 +6,11 @@ import numpy as np
 
 from skmeth._kernels.cohort.evidence import Readings
 from skmeth._kernels.components.cells import worth
+from skmeth._kernels.numerics import compiled
 
 _SHARED_READS = 0.75  # a pair whose squared differences are under this share of chance's
-_LEAST_DISTANCE = 0.002
-_SHARPNESS = 2
+_LEAST_DISTANCE = 0.002  # in levels
+_SHARPNESS = 1.5
 _LEAST_WEIGHT = 0.01
 _ENOUGH_READS = 200.0  # at a usual site, from all relatives together
 _MAX_RELATIVES = 256
@@ -27,7 +28,7 @@ class Panel(NamedTuple):
         """``unit`` is the variance of a read in each cell."""
         level, reads = readings
         noise = np.divide(unit, reads, np.zeros_like(reads), where=reads > 0)
-        return cls(level, worth(reads), noise)
+        return cls(level, worth(reads).astype(np.float32), noise)
 
 
 class Relatives(NamedTuple):
@@ -40,14 +41,7 @@ class Relatives(NamedTuple):
 
 def find_relatives(own: Panel, cohort: Panel) -> Relatives:
     """Those of one sample (K17). The sample itself, or any that shares its reads, is not one."""
-    sites = np.flatnonzero(own.weight)
-    sums = np.empty((len(cohort.level), 4))
-    for other, (level, weight, noise) in enumerate(zip(*cohort, strict=True)):
-        weight = (own.weight[sites] * weight[sites]).astype(float)
-        squares = (own.level[sites] - level[sites]) ** 2
-        noise = own.noise[sites] + noise[sites]
-        scatter = np.sum((weight * (squares - noise)) ** 2)
-        sums[other] = weight.sum(), weight @ squares, weight @ noise, scatter
+    sums = _compare(*own, *cohort)
     others = np.flatnonzero(sums[:, 1] > _SHARED_READS * sums[:, 2])
     total, squares, noise, scatter = sums[others].T
     # (K16). A distance that few sites measure is taken to be at the far end of its error.
@@ -55,6 +49,31 @@ def find_relatives(own: Panel, cohort: Panel) -> Relatives:
     order = np.argsort(distance, kind="stable")[:_MAX_RELATIVES]
     others, distance = others[order], distance[order]
     weight = (distance[:1] / distance) ** _SHARPNESS
-    reads = weight * cohort.weight[others].mean(1)
+    reads = weight * np.array([cohort.weight[other].mean() for other in others])
     kept = (weight >= _LEAST_WEIGHT) & (np.cumsum(reads) - reads < _ENOUGH_READS)
     return Relatives(others[kept], weight[kept], distance[kept])
+
+
+@compiled
+def _compare(
+    level: np.ndarray,
+    weight: np.ndarray,
+    noise: np.ndarray,
+    levels: np.ndarray,
+    weights: np.ndarray,
+    noises: np.ndarray,
+) -> np.ndarray:
+    """For each other sample, the four sums of (K16)."""
+    sums = np.empty((len(levels), 4))
+    for other in range(len(levels)):
+        total = found = expected = scatter = 0.0
+        for i in range(len(level)):
+            both = weight[i] * weights[other, i]
+            square = both * (level[i] - levels[other, i]) ** 2
+            chance = both * (noise[i] + noises[other, i])
+            total += both
+            found += square
+            expected += chance
+            scatter += (square - chance) ** 2
+        sums[other] = total, found, expected, scatter
+    return sums

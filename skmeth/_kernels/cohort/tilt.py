@@ -5,14 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from skmeth._kernels.cohort.clues import Clues
-from skmeth._kernels.cohort.evidence import Evidence, Scale, node_levels
+from skmeth._kernels.cohort.clues import FIRST_LEAVE, FIRST_VARIANCE, Clues
+from skmeth._kernels.cohort.evidence import WHOLE_RANGE, Evidence, Scale, node_levels
 from skmeth._kernels.numerics import maximise
 
-_LEAST_VARIANCE = np.float32(0.012**2)  # half the gap between nodes
+_LEAST_VARIANCE = 0.012**2  # of an angle: that of half the widest gap between nodes
 _LEAST_LEAVE = 0.002
-_LOG_VARIANCES = -14.0, 4.0
+_MAX_LOG = 20.0  # of a factor on the variance, so that a wild step cannot overflow
 _FAINTEST = np.float32(-60)  # nats, so that float32 does not underflow
+_SHIFT_SD = 0.5  # of the other coefficients' SD
+
+# Rough guesses at what a cell says of its forecast's angle, log variance and log odds of leaving.
+_INFORMATION = 20.0, 0.04, 0.02
+_TOLERANCE = 0.1  # standard errors
 _LEVEL_GAIN = 1e-4  # nats for each cell in a step
 
 
@@ -24,9 +29,7 @@ class Coefficients(NamedTuple):
     @classmethod
     def first(cls, clues: Clues) -> "Coefficients":
         """The relatives' level as it is, from which one cell in eight departs."""
-        variance, leave = np.zeros((2, clues.doubts.shape[1]))
-        leave[0] = -2
-        return cls(np.zeros(clues.shifts.shape[1]), variance, leave)
+        return cls(np.zeros(clues.shifts.shape[1]), FIRST_VARIANCE, FIRST_LEAVE)
 
 
 class _Nodes(NamedTuple):
@@ -47,7 +50,7 @@ class Case(NamedTuple):
     @classmethod
     def of(cls, evidence: Evidence, clues: Clues, scale: Scale) -> "Case":
         angles = scale.angle(node_levels(evidence.window))
-        whole = scale.angle(node_levels(np.array([[0, 1]])))
+        whole = scale.angle(WHOLE_RANGE)
         none = np.zeros((len(angles), 1), np.float32)
         posterior, prior = (
             _Nodes(evidence.posterior, angles, none),
@@ -70,17 +73,20 @@ class Case(NamedTuple):
 
 class _Forecast(NamedTuple):
     angle: np.ndarray
+    scatter: np.ndarray  # the part of the variance that is learned
     variance: np.ndarray
     leave: np.ndarray
 
 
 def _forecast(clues: Clues, coefficients: Coefficients) -> _Forecast:
     """(K21)."""
-    log_variance = clues.log_variance + clues.doubts @ coefficients.variance
+    factor = np.exp(np.clip(clues.doubts @ coefficients.variance, -_MAX_LOG, _MAX_LOG))
+    scatter = clues.scatter * factor
     return _Forecast(
-        (clues.angle + clues.shifts @ coefficients.shift).astype(np.float32),
-        np.exp(np.clip(log_variance, *_LOG_VARIANCES)).astype(np.float32),
-        special.expit(clues.doubts @ coefficients.leave),
+        angle=(clues.angle + clues.shifts @ coefficients.shift).astype(np.float32),
+        scatter=scatter,
+        variance=(clues.least_variance + scatter + _LEAST_VARIANCE).astype(np.float32),
+        leave=special.expit(clues.doubts @ coefficients.leave),
     )
 
 
@@ -97,7 +103,7 @@ class _Tilted(NamedTuple):
 
 
 def _tilt(nodes: _Nodes, forecast: _Forecast) -> _Tilted:
-    precision = 1 / (nodes.variance + (forecast.variance[:, None] + _LEAST_VARIANCE))
+    precision = 1 / (nodes.variance + forecast.variance[:, None])
     error = forecast.angle[:, None] - nodes.centre
     pull = error * precision
     mass = np.float32(-0.5) * error * pull
@@ -139,7 +145,7 @@ def total_gain(case: Case, coefficients: Coefficients) -> tuple[float, np.ndarra
     by_leave = (1 - follows) / leave - follows / (1 - leave)
     gradient = np.r_[
         by_angle @ case.clues.shifts,
-        by_variance * forecast.variance @ case.clues.doubts,
+        by_variance * forecast.scatter @ case.clues.doubts,
         by_leave * span * forecast.leave * (1 - forecast.leave) @ case.clues.doubts,
     ]
     return gain.sum(), gradient
@@ -152,13 +158,13 @@ def learn_coefficients(
     centre = np.concatenate(prior)
     edges = np.cumsum([len(part) for part in prior])[:-1]
     precision = np.full(len(centre), sd**-2)
-    precision[: edges[0]] *= 9
+    precision[: edges[0]] /= _SHIFT_SD**2
     n_cells = sum(len(case.clues.angle) for case in cases)
     information = np.diag(precision)
     for case in cases:
         shifts, doubts = case.clues.shifts.astype(float), case.clues.doubts.astype(float)
-        by_shift, by_doubt = 10 * shifts.T @ shifts, 0.02 * doubts.T @ doubts
-        information += linalg.block_diag(by_shift, by_doubt, by_doubt / 2)
+        columns = zip(_INFORMATION, (shifts, doubts, doubts), strict=True)
+        information += linalg.block_diag(*(guess * each.T @ each for guess, each in columns))
     # The clues go together, so steps are taken along directions that do not.
     steps = linalg.inv(linalg.cholesky(information))
 
@@ -173,6 +179,6 @@ def learn_coefficients(
 
     bounds = np.tile([-np.inf, np.inf], (len(centre), 1))
     top = maximise(
-        objective, np.zeros(len(centre)), bounds, tol=0.1, min_gain=_LEVEL_GAIN * n_cells
+        objective, np.zeros(len(centre)), bounds, tol=_TOLERANCE, min_gain=_LEVEL_GAIN * n_cells
     )
     return Coefficients(*np.split(centre + steps @ top.x, edges)), top.converged

@@ -20,9 +20,11 @@ def tag_readings(
     found, control, depth, squares, unsure = tags.by_region(np.array(terms))
     assayed = control > 0
     depth = np.where(assayed, depth, 1)
+    error, own_error = unsure / depth**2, model.discordance**2 * squares / depth**2
+    if not shared:  # a depth that is drawn towards its prior would err alike in every library
+        depth = np.maximum(control, 1)
+        own_error += 1 / depth
     exposure = model.size_factor.value * depth
-    error = unsure / depth**2
-    own_error = model.discordance**2 * squares / depth**2 + (0 if shared else error)
     reads = 1 / (1 / exposure + _USUAL_CUT * own_error)
     return Readings((1 - found / exposure) * assayed, reads * assayed), error * shared
 

@@ -1,0 +1,70 @@
+"""Give a sample back its own level, over runs of sites where it clearly departs: (K26), (K27).
+
+A posterior mean is drawn towards the relatives at every site, and that does not average out.
+"""
+
+import numpy as np
+
+from skmeth._kernels.cohort.clues import LEAST_UNIT, Clues, along_runs, around
+from skmeth._kernels.cohort.evidence import Evidence, Scale, node_levels
+
+_TEST_FADING = 0.9  # from site to site
+_MEND_FADING = 0.7  # shorter, so that the ends of a run are mended too
+_CHANCE, _CLEAR = 1.5, 13.5  # the squared z at which mending starts, and is full
+_STEPS = 3
+_TEST_READS, _MEND_READS = 20.0, 5.0  # at most what a site is worth
+_PRIOR_READS = 2.0  # that say that nothing needs mending
+_LEAST_NOISE = 0.002  # of a read
+_MAX_MOVE = 2.0  # posterior SDs in a step
+_MAX_LOG_FACTOR = 3.0
+_TINY = 1e-12
+
+
+def keep_departures(
+    mass: np.ndarray, evidence: Evidence, clues: Clues, gaps: np.ndarray, scale: Scale
+) -> None:
+    """Tilt one sample's sites x nodes masses in place, by (K27)."""
+    own, reads = evidence.readings
+    reads = reads * clues.known
+    levels = node_levels(evidence.window)
+    mean, variance = _moments(mass, levels)
+    gate = _gate(own, reads, mean, clues, along_runs(gaps, _TEST_FADING), scale)
+
+    sites = np.flatnonzero(gate)
+    levels, tilted = levels[sites], mass[sites]
+    say = reads / (1 + reads / _MEND_READS)
+    for _ in range(_STEPS):
+        terms = np.array([say * (own - mean), say * variance, say])
+        missing, room, says = (terms + around(terms, along_runs(gaps, _MEND_FADING)))[:, sites]
+        slope = gate[sites] * missing / (room + _TINY) * says / (says + _PRIOR_READS)
+        limit = _MAX_MOVE / np.sqrt(variance[sites] + _TINY)
+        slope = np.clip(slope, -limit, limit).astype(np.float32)
+        log_factor = slope[:, None] * (levels - mean[sites, None])
+        tilted *= np.exp(np.clip(log_factor, -_MAX_LOG_FACTOR, _MAX_LOG_FACTOR))
+        tilted /= tilted.sum(1, keepdims=True)
+        mean[sites], variance[sites] = _moments(tilted, levels)
+    mass[sites] = tilted
+
+
+def _gate(
+    own: np.ndarray,
+    reads: np.ndarray,
+    mean: np.ndarray,
+    clues: Clues,
+    fading: np.ndarray,
+    scale: Scale,
+) -> np.ndarray:
+    """(K26): from 0 to 1, how clearly the sample's reads differ from its relatives'."""
+    unit = np.abs(scale.unit((mean + clues.level) / 2)) + _LEAST_NOISE
+    say = reads / (1 + reads / _TEST_READS) / np.sqrt(unit + LEAST_UNIT)
+    difference = (say * (own - clues.level))[None]
+    noise = (say**2 * unit * (1 / (reads + _TINY) + clues.noise))[None]
+    (squared_z,) = (difference + around(difference, fading)) ** 2 / (
+        noise + around(noise, fading**2) + _TINY
+    )
+    return np.clip((squared_z - _CHANCE) / (_CLEAR - _CHANCE), 0, 1)
+
+
+def _moments(mass: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mean = np.einsum("iq,iq->i", mass, levels)
+    return mean, np.einsum("iq,iq->i", mass, (levels - mean[:, None]) ** 2)
