@@ -12,10 +12,10 @@ from skmeth._assays.libraries import LibraryCache
 from skmeth._blocks.tasks import Block, Detail, Task, spans
 from skmeth._blocks.threads import in_threads
 from skmeth._estimators.base import MODELS
-from skmeth._kernels.cohort.clues import gather_clues
+from skmeth._kernels.cohort.clues import Clues, gather_clues
 from skmeth._kernels.cohort.evidence import Evidence, Readings, Scale, node_levels
 from skmeth._kernels.cohort.relatives import Panel, Relatives, find_relatives
-from skmeth._kernels.cohort.runs import keep_departures
+from skmeth._kernels.cohort.runs import departures, keep_departures, usual_departure
 from skmeth._kernels.cohort.tilt import Case, Coefficients, cohort_posterior, learn_coefficients
 from skmeth._kernels.numerics import subsample
 from skmeth._layout.counts import Counts
@@ -39,6 +39,7 @@ class Borrower(NamedTuple):
 
     relatives: Relatives
     coefficients: Coefficients
+    usual_departure: float
     scale: Scale
 
     def posterior(
@@ -55,7 +56,7 @@ class Borrower(NamedTuple):
             case = Case.of(evidence.at(some), clues.at(some), self.scale)
             mass[some], gain[some] = cohort_posterior(case, self.coefficients)
         if self.scale is Scale.BINOMIAL:  # regions of tags have no neighbours, and so no runs
-            keep_departures(mass, evidence, clues, gaps, self.scale)
+            keep_departures(mass, evidence, clues, gaps, self.scale, self.usual_departure)
         return mass, gain
 
 
@@ -92,7 +93,8 @@ class Cohort:
         for j in teachers:
             evidence = evidence_of(j)
             assert evidence is not None
-            cases += self._cases(evidence, _SHARED_CELLS // len(teachers))[1]
+            _, clues = self._clues(evidence)
+            cases += self._cases(evidence, clues, _SHARED_CELLS // len(teachers))
         if not cases:
             raise ValueError(
                 "model='cohort' needs two different samples with reads at the same sites. Fit it "
@@ -119,19 +121,26 @@ class Cohort:
         return list(in_threads(recall, range(n_samples), n_jobs, "sample"))
 
     def _learn_own(self, evidence: Evidence) -> Borrower:
-        relatives, cases = self._cases(evidence, _OWN_CELLS)
+        relatives, clues = self._clues(evidence)
+        cases = self._cases(evidence, clues, _OWN_CELLS)
         coefficients, _ = learn_coefficients(cases, self._shared, _OWN_SD)
-        return Borrower(relatives, coefficients, self._scale)
+        squared_z = departures(evidence, clues, self._gaps, self._scale)
+        usual = usual_departure(squared_z[evidence.readings.reads > 0])
+        return Borrower(relatives, coefficients, usual, self._scale)
 
-    def _cases(self, evidence: Evidence, n_cells: int) -> tuple[Relatives, list[Case]]:
+    def _clues(self, evidence: Evidence) -> tuple[Relatives, Clues]:
         relatives = find_relatives(self._panel_of(evidence), self._panel)
         clues = gather_clues(
             evidence.readings, evidence.prior, self._chosen, relatives, self._gaps, self._scale
         )
+        return relatives, clues
+
+    def _cases(self, evidence: Evidence, clues: Clues, n_cells: int) -> list[Case]:
+        """Some cells to learn from, the same whenever the sample's counts are."""
         sites = np.flatnonzero(clues.known & (evidence.readings.reads > 0))
-        sites = sites[subsample(len(sites), n_cells, len(sites))]
+        sites = sites[subsample(len(sites), n_cells, random_state=len(sites))]
         parts = (sites[span] for span in spans(len(sites), _CACHED_CELLS))
-        return relatives, [Case.of(evidence.at(s), clues.at(s), self._scale) for s in parts]
+        return [Case.of(evidence.at(s), clues.at(s), self._scale) for s in parts]
 
     def _panel_of(self, evidence: Evidence) -> Panel:
         units = self._scale.unit(node_levels(evidence.window))
@@ -151,7 +160,7 @@ def relatives_table(borrowers: list[Borrower | None], samples: pd.Index) -> pd.D
         pd.DataFrame(
             {
                 "sample": samples[j],
-                "relative": samples[borrower.relatives.index],
+                "relative": samples[borrower.relatives.rows],
                 "weight": borrower.relatives.weight,
                 "distance": np.sqrt(borrower.relatives.distance),
             }

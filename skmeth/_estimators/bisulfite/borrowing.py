@@ -47,7 +47,7 @@ def chosen_evidence(
 
 def borrow(
     learned: list[Own],
-    borrowers: list[Borrower],
+    borrowers: list[Borrower | None],
     rates: np.ndarray,
     impute: np.ndarray,
     probability: float,
@@ -57,11 +57,12 @@ def borrow(
     key, pairs = list_cells(block, rates)
     out = posterior.empty_summaries(*key.shape)
     cohort, overlap = loan.cohort.in_use(), loan.overlap
-    for j, (chain, linkage) in enumerate(learned):
+    for j, ((chain, linkage), borrower) in enumerate(zip(learned, borrowers, strict=True)):
+        assert borrower is not None
         evidence, log_likelihood, rows, reads = _sample(key[j], pairs, overlap.loci, chain)
         covered = evidence.readings.reads > 0
         wanted = covered | impute[j]
-        mass, gain = borrowers[j].posterior(evidence, cohort, overlap.gaps.astype(float), wanted)
+        mass, gain = borrower.posterior(evidence, cohort, overlap.gaps.astype(float), wanted)
         found = posterior.summarise_each(evidence.window, mass, probability)
         if linkage:  # (B17)
             usual = np.tile(chain.occupancy.astype(np.float32), (len(reads.window), 1))

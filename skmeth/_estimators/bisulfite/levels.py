@@ -52,16 +52,18 @@ class RRBSQuantifier(UncertainQuantifier):
 
     Parameters
     ----------
-    model : {"empirical", "published"}, default="empirical"
+    model : {"empirical", "cohort", "published"}, default="empirical"
         ``"published"`` is the proportion of Wu et al. (2011), with its binomial SD and Wilson's
         interval. ``"empirical"`` learns the prior, and borrows from each sample's neighbouring
-        sites by their distance.
+        sites by their distance. ``"cohort"`` also borrows, at each site, from the samples of the
+        fit that resemble this one, and keeps four bytes for each of their cells.
     regions : str, path, DataFrame or int, optional
         A ``var`` column of labels, a BED file or table of intervals (``chrom``, ``start``,
         ``end``), or the width of windows. A region's level is the mean of its sites' levels; the
         published model adds up their reads instead. By default each site stands alone.
     impute : bool, default=False
-        Fill uncovered sites from their neighbours, with an SD to match. Empirical model only.
+        Fill uncovered sites from their neighbours, and from the cohort in that model, with an SD
+        to match. Not for the published model.
     non_conversion : float, str or mapping, default=0
         The share of unmethylated cytosines that read as methylated: one number, an ``obs``
         column, or a mapping from sample names.
@@ -75,12 +77,15 @@ class RRBSQuantifier(UncertainQuantifier):
     Attributes
     ----------
     prior_ : DataFrame
-        By sample at fit, the share of sites in each hundredth of the range of levels. Empirical
-        model only, as are the next two.
+        By sample at fit, the share of sites in each hundredth of the range of levels. The
+        published model lacks this and all that follow.
     correlation_ : Series
         The correlation of neighbouring sites' levels, by their distance from this many bases up.
     converged_ : bool
         Whether the likelihood had levelled off when learning ended.
+    relatives_ : DataFrame
+        For each ``sample`` at fit, each ``relative`` that it borrows from, with its ``weight``
+        and the root mean square ``distance`` between their levels. Cohort model only.
 
     References
     ----------

@@ -52,18 +52,21 @@ class BayesMethylSeq(UncertainQuantifier, TagQuantifier):
 
     Parameters
     ----------
-    model : {{"empirical", "published"}}, default="empirical"
+    model : {{"empirical", "cohort", "published"}}, default="empirical"
         ``"published"`` is the hierarchy of Wu et al. (2011), section 2.4, integrated without
         sampling. ``"empirical"`` learns the priors on levels and depths, and the discordance
-        between libraries.
+        between libraries. ``"cohort"`` also borrows, at each region, from the libraries of the
+        fit that resemble this one.
     {TAG_PARAMETERS}
     discordance_ : Series
         By sample, the SD of the log ratio of a site's HpaII depth to its MspI depth.
-        Empirical model only, as are the next two.
+        The published model lacks this and all that follow.
     prior_ : DataFrame
         By sample, the share of regions in each hundredth of the range of levels.
     depth_prior_ : DataFrame
         By sample, the ``weights``, ``means`` and ``sizes`` of two gamma components of site depth.
+    relatives_ : DataFrame
+        Cohort model only; see :class:`RRBSQuantifier`.
 
     References
     ----------

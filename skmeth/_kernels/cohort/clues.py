@@ -77,7 +77,7 @@ def gather_clues(
 ) -> Clues:
     """(K20), from one sample's sites, its prior masses, and the bases before each site."""
     weight = relatives.weight.astype(np.float32)
-    theirs = _Consensus(*_consensus(*cohort, relatives.index, weight, scale is Scale.BINOMIAL))
+    theirs = _Consensus(*_consensus(*cohort, relatives.rows, weight, scale is Scale.BINOMIAL))
     unit = np.maximum(scale.unit(theirs.mean), 0) + LEAST_UNIT
     near, far = (_neighbours(own, theirs, unit, np.exp(-gaps / reach)) for reach in (_NEAR, _FAR))
     run = _neighbours(own, theirs, unit, along_runs(gaps, _RUN_FADING))
@@ -149,7 +149,7 @@ def _neighbours(
 
 @compiled
 def _consensus(
-    level: np.ndarray, reads: np.ndarray, index: np.ndarray, weight: np.ndarray, binomial: bool
+    level: np.ndarray, reads: np.ndarray, rows: np.ndarray, weight: np.ndarray, binomial: bool
 ) -> tuple:
     """The fields of a `_Consensus`. All is float32, so that the loop over sites is vectorised."""
     n_sites, one = level.shape[1], np.float32(1)
@@ -159,7 +159,7 @@ def _consensus(
     for step in range(1 + _ROBUST_STEPS):
         total, moment = np.zeros(n_sites, np.float32), np.zeros(n_sites, np.float32)
         variance, squares, count = total.copy(), total.copy(), total.copy()
-        for r, other in enumerate(index):
+        for r, other in enumerate(rows):
             for i in range(n_sites):
                 precision = reads[other, i] / (one + _SCATTER * reads[other, i])
                 error = precision * sharpness[i] * (level[other, i] - centre[i]) ** 2

@@ -34,7 +34,7 @@ class Panel(NamedTuple):
 class Relatives(NamedTuple):
     """The nearest first."""
 
-    index: np.ndarray
+    rows: np.ndarray  # of the cohort
     weight: np.ndarray  # 1 for the nearest
     distance: np.ndarray
 

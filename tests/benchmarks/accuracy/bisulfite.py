@@ -71,4 +71,36 @@ def bisulfite_windows():
             yield row
 
 
-TABLES = [bisulfite, bisulfite_windows]
+def cohort_on_real_data():
+    """The cohort's error over the empirical model's, on thinned reads."""
+    names = "rrbs-dss16", "rrbs-encode-h1-k562", "wgbs-arabidopsis-seed", "errbs-aml8"
+    for name in names if DATA else ():
+        cpgs, rng = inputs.real_bisulfite(name)[:, :10_000].copy(), np.random.default_rng(100)
+        kept, rest = inputs.thinned(cpgs, 5, rng)
+        cohort, alone = (
+            skmeth.RRBSQuantifier(model).fit(kept) for model in ("cohort", "empirical")
+        )
+        errors = [inputs.held_out_error(q.transform(kept), kept, rest) for q in (cohort, alone)]
+        yield {
+            "data": name,
+            "samples": cpgs.n_obs,
+            "error": errors[0] / errors[1],
+            "held-out reads in the 95% range": _predictive_coverage(
+                cohort, kept[:4], rest[:4], rng
+            ),
+        }
+
+
+def cohort_without_relatives():
+    """The same for whole reads: one library of each of two cell lines predicts its replicate."""
+    for name in ("rrbs-encode-h1-k562", "wgbs-h1-imr90-chr21") if DATA else ():
+        cpgs = inputs.real_bisulfite(name)[:, :40_000].copy()
+        one, other = cpgs[[0, 2]], cpgs[[1, 3]]
+        cohort, alone = (
+            inputs.held_out_error(skmeth.RRBSQuantifier(model).fit_transform(one), one, other)
+            for model in ("cohort", "empirical")
+        )
+        yield {"data": name, "error": cohort / alone}
+
+
+TABLES = [bisulfite, bisulfite_windows, cohort_on_real_data, cohort_without_relatives]

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from sweeps.bisulfite import long_reads, true_levels
 
 import skmeth
 from skmeth import datasets
+from sweeps.bisulfite import long_reads, true_levels
 
 
 class Regime(NamedTuple):
