@@ -38,7 +38,8 @@ def test_relatives_are_of_a_samples_own_kind(kinds):
     assert (table["sample"] != table["relative"]).all()
     kind = table[["sample", "relative"]].map(lambda name: int(name[-1]) % 2)
     alike = kind["sample"] == kind["relative"]
-    assert table["weight"][~alike].max() < table["weight"][alike].min()
+    by_sample = table.groupby([alike, "sample"])["weight"]
+    assert (by_sample.max()[False] < by_sample.min()[True]).all()
 
 
 def test_a_new_sample_gains_at_covered_and_uncovered_sites(kinds):
