@@ -33,6 +33,11 @@ def test_errors_fall_and_intervals_hold(regime, most):
     assert 0.92 < found["held"] < 0.99
 
 
+def test_intervals_hold_where_a_limit_hides_the_tags():
+    found = compare(Regime(n_samples=6, depth=40, assay="per_sample", fault="limit"), 0, 500)
+    assert found["held: imputed"] > 0.9
+
+
 def test_relatives_are_of_a_samples_own_kind(kinds):
     table = kinds[2].relatives_
     assert (table["sample"] != table["relative"]).all()

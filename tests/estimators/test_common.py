@@ -29,6 +29,8 @@ LABELS = np.array([0, 0, 0, 1, 1, 1])
 
 @cache
 def simulated(assay):
+    if assay.startswith("short"):  # still more than one small block
+        return simulated(assay.removeprefix("short "))[:, :520].copy()
     if assay == "snps":
         return datasets.simulate_asm(1200, 6, 15, prevalence=0.1)[0]
     if assay == "allelic":
@@ -58,14 +60,14 @@ CASES = [
     (skmeth.TPEQuantifier(size_factor="total"), "per_sample"),
     (skmeth.BinaryQuantifier(), "shared"),
     (skmeth.BayesMethylSeq(), "shared"),
-    (skmeth.BayesMethylSeq("cohort"), "shared"),
+    (skmeth.BayesMethylSeq("cohort"), "short shared"),
     (skmeth.BayesMethylSeq("published"), "per_sample"),
     (skmeth.RRBSQuantifier(impute=True), "bisulfite"),
-    (skmeth.RRBSQuantifier("cohort", impute=True), "bisulfite"),
+    (skmeth.RRBSQuantifier("cohort", impute=True), "short bisulfite"),
     (skmeth.RRBSQuantifier("published"), "bisulfite"),
     (skmeth.RRBSQuantifier(regions="window"), "bisulfite"),
     (skmeth.MethylationPCA(2, "window"), "bisulfite"),
-    (skmeth.MethylationPCA(2), "per_sample"),
+    (skmeth.MethylationPCA(2), "short per_sample"),
     (skmeth.DifferentialMethylation(), "bisulfite"),
     (skmeth.DifferentialMethylation(), "shared"),
     (skmeth.DifferentialRegions(), "stretches"),
@@ -89,6 +91,21 @@ def case(request, tmp_path, write_vcf):
 
 def outcome(estimator, adata):
     return skmeth.annotate(clone(estimator).fit(adata, LABELS), adata)
+
+
+@pytest.fixture(scope="module")
+def known():
+    return {}
+
+
+@pytest.fixture
+def expected(case, request, known):
+    """The outcome on one thread, in memory. It is found once, so no test may change it."""
+    estimator, adata = case
+    key = str(request.node.callspec.params["case"])
+    if key not in known:
+        known[key] = outcome(clone(estimator).set_params(n_jobs=1), adata)
+    return known[key]
 
 
 def matrices(adata):
@@ -173,9 +190,8 @@ def test_input_is_neither_changed_nor_shared(case):
 @pytest.mark.parametrize(
     "storage", ["csr", "csc", "float", "small", "view", "backed", "backed csr", "lazy", "lazy csr"]
 )
-def test_storage_and_blocks_do_not_matter(case, storage, tmp_path, small_blocks):
+def test_storage_and_blocks_do_not_matter(case, expected, storage, tmp_path, small_blocks):
     estimator, adata = case
-    expected = outcome(estimator.set_params(n_jobs=1), adata)
     small_blocks()
     found = outcome(estimator.set_params(n_jobs=2), stored(adata, storage, tmp_path))
     assert hasattr(found.X, "dask") == ("lazy" in storage)
@@ -192,9 +208,8 @@ def cluster():
 
 
 @pytest.mark.xdist_group("cluster")
-def test_a_cluster_gives_the_in_memory_result(case, cluster, tmp_path, small_blocks):
+def test_a_cluster_gives_the_in_memory_result(case, expected, cluster, tmp_path, small_blocks):
     estimator, adata = case
-    expected = outcome(estimator, adata)
     small_blocks()
     with Client(cluster):
         io.write_zarr(outcome(estimator, stored(adata, "lazy", tmp_path)), tmp_path / "result.zarr")
@@ -326,9 +341,8 @@ def renamed(adata, names):
     return adata
 
 
-def test_other_keys_need_no_renaming(case):
+def test_other_keys_need_no_renaming(case, expected):
     estimator, adata = case
-    expected = outcome(estimator, adata)
     present = {*adata.layers, *adata.var}
     given = {name: key for name, key in usual_keys(estimator).items() if key in present}
     adata = renamed(adata, {key: f"my_{key}" for key in given.values()})
@@ -348,11 +362,11 @@ def test_a_key_that_was_given_must_exist(case):
             clone(estimator).set_params(**{name: "misspelt"}).fit(adata, LABELS)
 
 
-def test_the_order_of_the_samples_does_not_matter(case):
+def test_the_order_of_the_samples_does_not_matter(case, expected):
     estimator, adata = case
     backwards = adata[::-1].copy()
     found = skmeth.annotate(clone(estimator).fit(backwards, LABELS[::-1]), backwards)
-    assert_same(found[::-1].copy(), outcome(estimator, adata), atol=1e-4)
+    assert_same(found[::-1].copy(), expected, atol=1e-4)
 
 
 def test_a_refit_leaves_nothing_of_the_last(case):

@@ -31,7 +31,7 @@ def setting(cohort, scale, common_error):
     posterior = (posterior / posterior.sum(1, keepdims=True)).astype(np.float32)
     window, error = np.tile([0.0, 1.0], (N_SITES, 1)), np.full(N_SITES, common_error)
     clues = gather_clues(own, prior, cohort, RELATIVES, GAPS, scale)
-    return Case.of(Evidence(own, error, window, posterior, prior), clues, scale)
+    return Case.of(Evidence(own, error, 0 * error, window, posterior, prior), clues, scale)
 
 
 @pytest.mark.parametrize(("scale", "error"), [(Scale.BINOMIAL, 0.0), (Scale.POISSON, 0.1)])

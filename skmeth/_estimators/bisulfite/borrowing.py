@@ -94,6 +94,7 @@ def _sample(key: np.ndarray, pairs: Pairs, loci: np.ndarray, chain: Chain) -> Sa
     evidence = Evidence(
         readings=_readings(pairs).in_use().at(key),
         common_error=np.zeros(len(key), np.float32),
+        hidden_cut=np.zeros(len(key), np.float32),
         window=reads.window[rows],
         posterior=posterior_masses(rows, context, reads, chain),
         prior=context @ prior_masses(chain.levels @ LEVEL_BUMPS),

@@ -48,6 +48,7 @@ class Evidence(NamedTuple):
 
     readings: Readings
     common_error: np.ndarray  # the variance of a log depth that all samples share; else 0
+    hidden_cut: np.ndarray  # the 1 - level below which a detection limit hides tags; else 0
     window: np.ndarray  # sites x 2: the range of the nodes (C6) of the posterior
     posterior: np.ndarray  # sites x N_NODES
     prior: np.ndarray  # the same, on the nodes of the whole range

@@ -1,4 +1,4 @@
-"""Give a sample back its own level, over runs of sites where it clearly departs: (K26), (K27).
+"""Give a sample back its own level, over runs of sites where it clearly departs: (K27), (K28).
 
 A posterior mean is drawn towards the relatives at every site, and that does not average out.
 """
@@ -23,7 +23,7 @@ _TINY = 1e-12
 
 
 def departures(evidence: Evidence, clues: Clues, gaps: np.ndarray, scale: Scale) -> np.ndarray:
-    """(K26): by site, the squared z of the sample's difference from its relatives around it."""
+    """(K27): by site, the squared z of the sample's difference from its relatives around it."""
     own, reads = evidence.readings.level, evidence.readings.reads * clues.known
     mean = np.einsum("iq,iq->i", evidence.posterior, node_levels(evidence.window))
     unit = np.abs(scale.unit((mean + clues.level) / 2)) + _LEAST_NOISE
@@ -35,7 +35,7 @@ def departures(evidence: Evidence, clues: Clues, gaps: np.ndarray, scale: Scale)
 
 
 def usual_departure(squared_z: np.ndarray) -> float:
-    """Where mending starts (K26), from a sample's covered sites.
+    """Where mending starts (K27), from a sample's covered sites.
 
     A sample that departs everywhere takes little from its relatives, and has nothing to mend.
     """
@@ -45,7 +45,7 @@ def usual_departure(squared_z: np.ndarray) -> float:
 def keep_departures(
     mass: np.ndarray, evidence: Evidence, clues: Clues, gaps: np.ndarray, scale: Scale, usual: float
 ) -> None:
-    """Tilt one sample's sites x nodes masses in place, by (K27)."""
+    """Tilt one sample's sites x nodes masses in place, by (K28)."""
     own, reads = evidence.readings
     reads = reads * clues.known
     levels = node_levels(evidence.window)

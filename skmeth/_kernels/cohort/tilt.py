@@ -8,8 +8,10 @@ from scipy import linalg, special
 from skmeth._kernels.cohort.clues import FIRST_LEAVE, FIRST_VARIANCE, Clues
 from skmeth._kernels.cohort.evidence import WHOLE_RANGE, Evidence, Scale, node_levels
 from skmeth._kernels.numerics import maximise
+from skmeth._kernels.tags.detection import CLEAR_OF_LIMIT
 
 _LEAST_VARIANCE = 0.012**2  # of an angle: that of half the widest gap between nodes
+_HIDDEN_RANGE = 3.0  # the SDs in the range of angles that a detection limit hides
 _LEAST_LEAVE = 0.002
 _MAX_LOG = 20.0  # of a factor on the variance, so that a wild step cannot overflow
 _FAINTEST = np.float32(-60)  # nats, so that float32 does not underflow
@@ -49,6 +51,8 @@ class Case(NamedTuple):
 
     @classmethod
     def of(cls, evidence: Evidence, clues: Clues, scale: Scale) -> "Case":
+        if evidence.hidden_cut.any():
+            clues = _near_a_limit(clues, evidence.hidden_cut)
         angles = scale.angle(node_levels(evidence.window))
         whole = scale.angle(WHOLE_RANGE)
         none = np.zeros((len(angles), 1), np.float32)
@@ -69,6 +73,13 @@ class Case(NamedTuple):
             posterior._replace(centre=centre, variance=(1 - seen) * common),
             prior._replace(variance=error * (1 - whole) ** 2 / 4),
         )
+
+
+def _near_a_limit(clues: Clues, hidden_cut: np.ndarray) -> Clues:
+    """(K26). The relatives' hidden tags were guessed, and all by the same guess."""
+    reach = CLEAR_OF_LIMIT * hidden_cut
+    hidden = np.clip(reach - (1 - clues.level), 0, hidden_cut)
+    return clues._replace(least_variance=clues.least_variance + hidden / _HIDDEN_RANGE**2)
 
 
 class _Forecast(NamedTuple):

@@ -39,4 +39,6 @@ def tag_evidence(
     )
     readings, error = tag_readings(tags, j, model, shared=shared)
     prior = np.broadcast_to(prior_masses(model.prior), mass.shape)
-    return Evidence(readings.in_use(), error, window, mass, prior), log_likelihood
+    n_sites, depth = tags.by_region(np.array([sites.depth > 0, sites.depth]))
+    hidden_cut = (tags.limit - 1) * n_sites / np.maximum(model.size_factor.value * depth, 1)
+    return Evidence(readings.in_use(), error, hidden_cut, window, mass, prior), log_likelihood

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from measure import measure
 from scipy import special
 
 import skmeth
@@ -187,4 +188,13 @@ def cohort_levels():
         yield {"regime": str(regime), **compare(regime, 100)}
 
 
-TABLES = [cohort_levels]
+def cohort_at_scale():
+    skmeth.RRBSQuantifier("cohort").fit_transform(datasets.simulate_groups(500)[0])
+    for n_samples, n_sites in (8, 50_000), (8, 500_000), (80, 50_000):
+        cpgs, _ = datasets.simulate_groups(n_sites, (n_samples // 2,) * 2, 8, random_state=100)
+        quantifier = skmeth.RRBSQuantifier("cohort")
+        seconds = [measure(call, cpgs).seconds for call in (quantifier.fit, quantifier.transform)]
+        yield {"samples": n_samples, "sites": n_sites, "fit": seconds[0], "transform": seconds[1]}
+
+
+TABLES = [cohort_levels, cohort_at_scale]
