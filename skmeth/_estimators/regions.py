@@ -10,7 +10,13 @@ import pandas as pd
 from anndata import AnnData
 
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
-from skmeth._genome.intervals import contents, covers, expand_ranges, require_common_contig
+from skmeth._genome.intervals import (
+    Intervals,
+    contents,
+    covers,
+    expand_ranges,
+    require_common_contig,
+)
 from skmeth._layout import keys
 from skmeth._layout.annotations import column, frame
 from skmeth._layout.outputs import new_anndata
@@ -71,21 +77,32 @@ def find_windows(
 
     Also returns each region's ``chrom``, ``start`` and ``end``, if they are known.
     """
-    if pos_key in adata.var.columns or not {chrom_key, keys.START, keys.END} <= {
-        *adata.var.columns
-    }:
+    windows = _windows(adata, chrom_key, pos_key)
+    if windows is None:
         found = find_regions(adata, regions, chrom_key, pos_key)
         places = find_coordinates(adata, chrom_key, pos_key)
         return found, None if places is None else found.extent(places)
-    if pos_key != keys.POS:
-        require_coordinate_keys(adata, chrom_key, pos_key)
-    var = frame(adata.var)
-    bounds = {keys.CHROM: var[chrom_key], keys.START: var[keys.START], keys.END: var[keys.END]}
-    chrom, start, end = table_intervals(pd.DataFrame(bounds))
-    middles = var.assign(**{pos_key: (start + end) // 2 + 1})
+    chrom, start, end = windows
+    middles = frame(adata.var).assign(**{pos_key: _middles(windows)})
     found = find_regions(new_anndata(None, frame(adata.obs), middles), regions, chrom_key, pos_key)
     extent = found.extent(Coordinates.of(chrom, start + 1))
     return found, extent.assign(**{keys.END: found.extent(Coordinates.of(chrom, end))[keys.END]})
+
+
+def _windows(adata: AnnData, chrom_key: str, pos_key: str) -> Intervals | None:
+    """The sites' own intervals, if they have those and no position."""
+    bounds = {keys.CHROM: chrom_key, keys.START: keys.START, keys.END: keys.END}
+    if pos_key in adata.var.columns or not set(bounds.values()) <= set(adata.var.columns):
+        return None
+    if pos_key != keys.POS:
+        require_coordinate_keys(adata, chrom_key, pos_key)
+    return table_intervals(
+        pd.DataFrame({key: column(adata.var, own) for key, own in bounds.items()})
+    )
+
+
+def _middles(windows: Intervals) -> np.ndarray:
+    return (windows.start + windows.end) // 2 + 1
 
 
 def names_intervals(adata: AnnData, setting: object) -> bool:
@@ -98,8 +115,12 @@ def names_intervals(adata: AnnData, setting: object) -> bool:
 def sites_within(
     adata: AnnData, intervals: PathLike | pd.DataFrame, chrom_key: str, pos_key: str
 ) -> np.ndarray:
-    """A mask of the sites that lie in any interval of a BED file or a table."""
-    places = require_coordinates(find_coordinates(adata, chrom_key, pos_key), "A set of intervals")
+    """A mask of the sites that lie in any interval of a BED file or a table; a window's middle."""
+    if (windows := _windows(adata, chrom_key, pos_key)) is not None:
+        places = Coordinates.of(windows.chrom, _middles(windows))
+    else:
+        found = find_coordinates(adata, chrom_key, pos_key)
+        places = require_coordinates(found, "A set of intervals")
     bounds = table_intervals(read_intervals(intervals))
     require_common_contig(bounds, places)
     return covers(bounds, places)

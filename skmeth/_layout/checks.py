@@ -57,7 +57,10 @@ def checked_block(
             continue
         refuse(role, values < 0, "Negative values in data", _RAW)
         if values.dtype.kind == "f":
-            fix = "Write 0 for no reads; at a SNP that was not counted, also set the genotype to -1"
+            fix = (
+                "Give counts, not levels. Write 0 for no reads; at a SNP that was not counted, "
+                "also set the genotype to -1"
+            )
             refuse(role, ~np.isfinite(values), "NaN or infinite count", fix)
             refuse(role, values != np.rint(values), "Fractional count", _RAW)
         if values.dtype.itemsize >= 4:

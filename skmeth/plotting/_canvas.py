@@ -71,7 +71,8 @@ def results_table(source: Any, *columns: str) -> pd.DataFrame:
     absent = [key for key in columns if key not in getattr(table, "columns", ())]
     if absent:
         raise ValueError(
-            f"The results lack {absent}. Fit first, or give skmeth.annotate's AnnData."
+            f"The results lack {absent}. Fit first, or give skmeth.annotate's AnnData, of an "
+            "estimator that this plot is for."
         )
     return table
 

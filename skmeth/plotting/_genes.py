@@ -20,6 +20,11 @@ def genes_in_view(genes: Source, chrom: str, start: int, end: int) -> pd.DataFra
     table = read_intervals(genes)
     bounds = table_intervals(table)
     on_contig = bounds.chrom.map(plain_contig, "ignore") == plain_contig(chrom)
+    if not on_contig.any():
+        raise ValueError(
+            f"genes has nothing on {chrom}; its contigs are such as "
+            f"{list(bounds.chrom.categories[:3])}. Name them as the counts do, or leave genes out."
+        )
     table = table[on_contig & (bounds.start < end) & (bounds.end > start)]
     table = table.drop_duplicates([keys.START, keys.END]).sort_values(keys.START, kind="stable")
     free_from = np.full(_MOST_ROWS, -np.inf)

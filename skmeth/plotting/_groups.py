@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from skmeth._estimators.differential.labels import AUTO, Labels, read_trait
+from skmeth._estimators.differential.labels import AUTO, Labels, by_sample, read_trait
 from skmeth._extras import require
 from skmeth.plotting._canvas import COLOURS
 
@@ -22,7 +22,7 @@ def palette(groups: Labels | None, samples: pd.Index) -> Palette:
     each = np.arange(len(samples))
     if groups is None:
         return _by_group(list(samples), each)
-    trait = read_trait(groups, samples, AUTO, None)
+    trait = read_trait(by_sample(groups, samples, "groups").array, samples, AUTO, None)
     if trait.groups is not None:
         return _by_group(trait.groups, trait.sides)
     amount = trait.columns[:, 0]

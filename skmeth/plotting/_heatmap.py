@@ -42,8 +42,12 @@ def region_heatmap(
     """
     if not isinstance(levels, pd.DataFrame) or levels.empty:
         raise ValueError("Give a quantifier's DataFrame of levels, with at least one region.")
-    if ((levels < 0) | (levels > 1)).any(axis=None):
-        raise ValueError("Some values are not from 0 to 1. Give a quantifier's levels.")
+    numeric = all(map(pd.api.types.is_numeric_dtype, set(levels.dtypes)))
+    if not numeric or ((levels < 0) | (levels > 1)).any(axis=None):
+        raise ValueError(
+            "Some values are not from 0 to 1. Give levels, as from "
+            "RRBSQuantifier(regions=calls).fit_transform(cpgs)."
+        )
     colours = None if groups is None else palette(groups, levels.index)
     if colours is not None:
         levels = levels.iloc[colours.order, _by_pattern(levels, colours.sides)]

@@ -10,7 +10,7 @@ from scipy import ndimage
 from sklearn.base import BaseEstimator
 
 from skmeth._assays.trials import find_assay_counts
-from skmeth._estimators.differential.labels import Labels
+from skmeth._estimators.differential.labels import Labels, refuse_other_order
 from skmeth._genome.contigs import plain_contig
 from skmeth._kernels.distributions import ratio
 from skmeth._layout import keys
@@ -103,6 +103,7 @@ def region(
     view = _read_view(counts, span, levels)
     if isinstance(groups, str):
         groups = sample_column(counts, groups, "groups").to_numpy()
+    refuse_other_order(groups, counts, "groups")
     colours = palette(groups, counts.obs_names)
     in_view = pd.DataFrame() if genes is None else genes_in_view(genes, *span)
     others = [] if calls is None else _calls_in_view(calls, span)

@@ -9,7 +9,7 @@ from anndata import AnnData
 from skmeth._assays.libraries import Survey, require_reads
 from skmeth._assays.profiles import compare_samples, overview
 from skmeth._blocks.threads import serial_blas
-from skmeth._estimators.differential.labels import Labels, as_labels, by_sample
+from skmeth._estimators.differential.labels import Labels, as_labels, by_sample, refuse_other_order
 from skmeth._kernels.distributions import ratio
 from skmeth._layout import keys
 from skmeth._layout.annotations import sample_column
@@ -129,6 +129,7 @@ def _read_groups(adata: AnnData, groups: str | Labels) -> pd.Categorical:
     if isinstance(groups, str):
         values = sample_column(adata, groups, "groups", complete=False)
     else:
+        refuse_other_order(groups, adata, "groups")
         values = by_sample(groups, adata.obs_names, "groups")
     labels = as_labels(values.mask(is_missing(values)), "groups")
     if len(labels.categories) == labels.notna().sum() > 2:

@@ -153,3 +153,12 @@ def test_impossible_studies_are_explained(cpgs, y, column, parameters, message):
     cpgs.obs["x"] = column
     with pytest.raises(ValueError, match=message):
         results(cpgs, y, **parameters)
+
+
+def test_a_sheet_that_was_sorted_anew_is_refused(cpgs):
+    cpgs.obs_names = list("abcdefgh")
+    sheet = cpgs.obs.reset_index().sort_values("group", ascending=False)
+    with pytest.raises(ValueError, match=r"obs\['group'\] in another order"):
+        results(cpgs, sheet["group"])
+    by_name = results(cpgs, sheet.set_index("index")["group"])
+    pd.testing.assert_frame_equal(by_name, results(cpgs, sheet["group"].sort_index()))

@@ -197,3 +197,35 @@ def test_real_counts_are_quiet_and_as_sensitive_as_in_edger(data):
     assert np.median(abs(ours["log2_fold_change"].to_numpy() - theirs["log2_fold"])) < 0.03
     found = [truth[np.argsort(p)[: truth.sum()]].mean() for p in (ours["pvalue"], theirs["quasi"])]
     assert found[0] > found[1] - 0.02
+
+
+def test_a_shallow_group_without_reads_has_no_gain():
+    y = np.repeat(["deep", "shallow"], 4)
+    rng = np.random.default_rng(0)
+    reads = rng.poisson(np.outer(np.where(y == "deep", 1, 0.05), rng.lognormal(2.5, 1, 2000)))
+    reads[:, 0] = 4 * (y == "deep")
+    found = fit(anndata.AnnData(reads), y).results_.dropna()
+    assert found["log2_fold_change"].iloc[0] < -2
+    agree = np.sign(found["reads_shallow"] - found["reads_deep"]) * found["log2_fold_change"]
+    assert (agree < -0.05).mean() < 0.01
+
+
+@pytest.mark.parametrize("design", [{"covariates": "sex"}, {"contrast": ("t", "n")}])
+def test_a_small_variable_group_is_guarded_in_any_design(design):
+    rng = np.random.default_rng(1)
+    y = np.repeat(["n", "m" if "contrast" in design else "n", "t"], [10, 10, 4])
+    tumour, changed = (y == "t")[:, None], np.arange(3000) < 300
+    mean = 30 * rng.lognormal(0, 1, 3000) * np.where(tumour & changed, 4, 1)
+    dispersion = np.where(tumour & (rng.random(3000) < 0.2), 0.6, 0.05)
+    counts = anndata.AnnData(rng.poisson(mean * rng.gamma(1 / dispersion, dispersion)))
+    counts.obs["sex"] = ["f", "m"] * 12
+    differs = fit(counts, y, **design).results_["differs"]
+    assert differs[changed].mean() > 0.6
+    assert differs[~changed].sum() < 0.075 * differs.sum()
+
+
+def test_windows_are_excluded_by_their_middles():
+    places = pd.DataFrame({"chrom": "chr1", "start": [0, 500, 1000], "end": [500, 1000, 1500]})
+    windows = anndata.AnnData(np.ones((2, 3), int), var=places.rename(str))
+    cnv = pd.DataFrame({"chrom": ["chr1"], "start": 400, "end": 1100})
+    assert list(skmeth.SiteFilter(exclude=cnv).fit(windows).get_support()) == [True, False, True]

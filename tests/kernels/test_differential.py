@@ -285,7 +285,7 @@ def test_a_minority_s_precision_is_that_of_a_plain_fit_at_its_own_dispersion():
     rng, sides = np.random.default_rng(0), np.repeat([0, 1], [12, 6])
     model = regression(sides, "bisulfite", spread=np.where(sides, 1, 0.4))
     data = beta_binomial(rng, 0.5, np.where(sides, 0.2, 0.01)[:, None], rng.poisson(40, (18, 300)))
-    small = minority.learn_minority(data, model, sides)
+    small = minority.learn_minority(data, Question(model, None, True, sides, None, True, None))
     own = minority.own_precision(data, model, small, np.full(300, 0.05))
     assert np.exp((own.posterior @ LOG_DISPERSIONS).mean()) == pytest.approx(0.2, rel=0.3)
 

@@ -48,6 +48,8 @@ def test_genes_take_rows_and_other_calls_are_shaded(cpgs, ax):
     exons = [path.get_extents().intervalx for path in track.collections[1].get_paths()]
     np.testing.assert_allclose(exons, [[1000, 1050], [1300, 1400]])
     assert len(ax.patches) == 2
+    with pytest.raises(ValueError, match="genes has nothing on chr1"):
+        plotting.region(cpgs, "chr1:1099-1200", genes=genes.assign(chrom="NC_000001.11"))
 
 
 def test_tags_are_drawn_from_a_quantifiers_levels(ax):

@@ -203,3 +203,17 @@ def test_real_failures(data):
     found = flags(tags)
     assert found["pa12-15"] == "failed: no reads; no reads in its control"
     assert len(found) == 5
+
+
+@pytest.mark.parametrize("depths", [[30, 0.003], [30, 10, 0.08], [30, 30, 0.03, 0.03]])
+def test_failures_do_not_hide_each_other_in_a_small_study(depths):
+    cpgs, _ = datasets.simulate_rrbs(5000, len(depths), np.array(depths))
+    assert list(qc.check_samples(cpgs)["failed"]) == [depth < 1 for depth in depths]
+
+
+def test_three_close_controls_beside_tumours_are_no_duplicates():
+    rng = np.random.default_rng(0)
+    scatter = np.repeat([0.15, 1], [3, 10])[:, None]
+    level = 1 / (1 + np.exp(rng.normal(0, 2.5, 5000) + rng.normal(0, scatter, (13, 5000))))
+    cpgs, _ = datasets.simulate_rrbs(5000, 13, 15, levels=level)
+    assert not flags(cpgs, ["normal"] * 3 + ["tumour"] * 10)

@@ -12,7 +12,14 @@ from skmeth._assays.tags import Anchors, SizeFactor
 from skmeth._assays.trials import Assay, AssaySettings, find_assay_counts, read_assay
 from skmeth._estimators.base import FdrSelector
 from skmeth._estimators.differential.contrasts import ContrastLike, with_contrast
-from skmeth._estimators.differential.labels import AUTO, GROUPS, READINGS, Labels, read_trait
+from skmeth._estimators.differential.labels import (
+    AUTO,
+    GROUPS,
+    READINGS,
+    Labels,
+    read_trait,
+    refuse_other_order,
+)
 from skmeth._estimators.differential.terms import Covariates, Design, read_design
 from skmeth._estimators.regions import RegionsLike, find_regions
 from skmeth._kernels.differential.allowance import Bias, Ends, unexplained_floor, vague_size_factors
@@ -70,6 +77,7 @@ class GroupComparison(FdrSelector):
         )
 
     def _read_design(self, X: AnnData, y: Labels | None, counts: Counts) -> Design:
+        refuse_other_order(y, X)
         kind = GROUPS if self.trait == AUTO and self.contrast is not None else self.trait
         trait = with_contrast(read_trait(y, counts.samples, kind, self.reference), self.contrast)
         return read_design(X, trait, self.covariates, self.pairs, self.interaction)

@@ -1,13 +1,15 @@
 """Read ``y``: match it to the samples, and tell groups from amounts."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from numpy.typing import ArrayLike
 
-from skmeth._layout.annotations import amounts_or_labels
+from skmeth._layout.annotations import amounts_or_labels, column
 from skmeth._layout.spellings import as_text, is_missing, read_amounts
 
 Labels: TypeAlias = ArrayLike | pd.Series | Mapping[str, Hashable]
@@ -72,6 +74,18 @@ def by_sample(y: Labels | None, samples: pd.Index, what: str = "y") -> pd.Series
             "adata.obs['group']."
         )
     return pd.Series(y).reset_index(drop=True)
+
+
+def refuse_other_order(y: Labels | None, X: AnnData, what: str = "y") -> None:
+    """Refuse a column of a sample sheet that was sorted otherwise than its copy in ``obs``."""
+    if not isinstance(y, pd.Series) or y.name not in X.obs.columns or len(y) != X.n_obs:
+        return
+    given, known = (as_text(each).tolist() for each in (y, column(X.obs, str(y.name))))
+    if not _is_named(y, X.obs_names) and given != known and Counter(given) == Counter(known):
+        raise ValueError(
+            f"{what} has the values of obs['{y.name}'] in another order, and no sample names to "
+            f"match it by. Give that column, or {what}.to_numpy() if this order is meant."
+        )
 
 
 def _is_named(y: pd.Series, samples: pd.Index, what: str) -> bool:

@@ -77,7 +77,7 @@ def learn_background(data: Trials, question: Question) -> Background:
     model = question.model
     minority = None
     if question.grouped and model.proportion:
-        minority = learn_minority(data, model, question.sides)
+        minority = learn_minority(data, question)
     if question.grouped:
         model = model._replace(spread=learn_spread(data, model, question.sides))
     ends = measure_ends(data, model, question.sides)

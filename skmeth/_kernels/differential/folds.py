@@ -59,7 +59,7 @@ def learn_variation(data: Trials, question: Question) -> Variation:
     model = question.model
     minority = None
     if question.grouped:
-        minority = learn_minority(data, model, question.sides)
+        minority = learn_minority(data, question)
         model = model._replace(spread=learn_spread(data, model, question.sides))
     return Variation(model.spread, learn_prior(data, model), minority)
 
@@ -103,8 +103,8 @@ def compare_folds(data: Trials, question: Question, variation: Variation) -> Fol
     precision = information / information[np.arange(len(node)), node, None]
     dispersion = np.exp(LOG_DISPERSIONS[node])
     precision /= _excess_scatter(data, model, dispersion, question.sides)[:, None]
-    found = estimate(data, model, dispersion)
-    test = found if tested is model else estimate(data, tested, dispersion)
+    found = estimate(data, model, dispersion, by_size=True)
+    test = found if tested is model else estimate(data, tested, dispersion, by_size=True)
 
     logs = np.log(found.padded) * question.scale.span
     weights = largest_contrast(logs, question)

@@ -17,6 +17,7 @@ from skmeth._kernels.differential.dispersion import (
     learn_prior,
 )
 from skmeth._kernels.differential.glm import Regression, Trials
+from skmeth._kernels.differential.question import Question
 
 _IMBALANCE = 2  # the larger group has at least so many times the samples
 
@@ -33,12 +34,16 @@ class Precision(NamedTuple):
     relative: np.ndarray  # the precision of a difference, as a share of that in the site's fit
 
 
-def learn_minority(data: Trials, model: Regression, sides: np.ndarray) -> Minority | None:
-    """The prior in (D20) from (s, m) reads, if two unadjusted groups are unequal enough."""
-    sizes = np.bincount(sides, data.trials.any(0))
-    if model.matrix.shape[1] != 2 or sizes.min() < 2 or sizes.max() < _IMBALANCE * sizes.min():
+def learn_minority(data: Trials, question: Question) -> Minority | None:
+    """The prior in (D20) from (s, m) reads, if the groups that are compared are unequal enough."""
+    model = question.model
+    compared = np.flatnonzero(question.contrast_rows.any(0))
+    sizes = np.bincount(question.sides, data.trials.any(0))[compared]
+    # Pairs take as many columns as the small group has samples, and most of its variation.
+    n_adjusted = model.matrix.shape[1] - model.n_tested
+    if sizes.min() <= n_adjusted or sizes.max() < _IMBALANCE * sizes.min():
         return None
-    member = sides == sizes.argmin()
+    member = question.sides == compared[sizes.argmin()]
     return Minority(member, learn_prior(*_alone(data, model, member)))
 
 

@@ -88,6 +88,16 @@ def _add_pseudo_trials(model: Regression, per_column: float, rate: float, fit: F
 
 
 @compiled
+def _add_pseudo_reads(model: Regression, fit: Fit) -> None:
+    """One for each group, shared by size, so that every library's rate rises alike."""
+    total = 0.0
+    for j in range(len(fit.events)):
+        total += fit.trials[j] * np.exp(fit.offset[j])
+    for j in range(len(fit.events)):
+        fit.events[j] += len(model.scenarios) * fit.trials[j] * np.exp(fit.offset[j]) / total
+
+
+@compiled
 def _restart(model: Regression, fit: Fit) -> None:
     """From the pooled rate, with every other coefficient at 0."""
     events = exposure = 0.0
@@ -202,8 +212,13 @@ def _rate(model: Regression, scenario: int, fit: Fit, gradient: np.ndarray) -> f
 
 
 @compiled
-def estimate(data: Trials, model: Regression, dispersion: np.ndarray) -> Estimates:
-    """The deviance (D9), the rates (D12) and the makings of (D13), at each ``dispersion`` (s,)."""
+def estimate(
+    data: Trials, model: Regression, dispersion: np.ndarray, by_size: bool = False
+) -> Estimates:
+    """The deviance (D9), the rates (D12) and the makings of (D13), at each ``dispersion`` (s,).
+
+    With ``by_size``, the padding of counts follows their libraries' sizes, as in (E8).
+    """
     fit = glm.new_fit(model)
     p = len(fit.beta)
     s, k = len(dispersion), len(model.scenarios)
@@ -227,7 +242,10 @@ def estimate(data: Trials, model: Regression, dispersion: np.ndarray) -> Estimat
             out.rates[i, g] = _rate(model, g, fit, gradients[g])
 
         _load(data, i, model, phi, fit)
-        _add_pseudo_trials(model, _INTERVAL_TRIALS, 0.5, fit)
+        if by_size:
+            _add_pseudo_reads(model, fit)
+        else:
+            _add_pseudo_trials(model, _INTERVAL_TRIALS, 0.5, fit)
         if np.abs(fit.beta).max() > _FAR_LINK:
             _restart(model, fit)
         padded = glm.solve(model, p, phi, fit)

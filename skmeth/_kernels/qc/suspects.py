@@ -62,7 +62,9 @@ def find_twins(distances: Distances, person: np.ndarray) -> Twins:
         bystanders = (closest != NONE) & ~np.isin(np.arange(n), [j, k])
         if k == NONE or person[j] == person[k] or bystanders.sum() < _FEWEST_BYSTANDERS:
             continue
-        usual = np.quantile(to_closest[bystanders], 0.25)
+        # If a third sample is as near, they are a close group, as controls are beside tumours.
+        third = np.nanmin(squared[j, bystanders], initial=np.inf)
+        usual = min(np.quantile(to_closest[bystanders], 0.25), third)
         technical = _TECHNICAL * distances.unrelated[j, k]
         no_difference = squared[j, k] < min(_TWIN_SHARE * usual, technical + 2 * error[j, k])
         stands_out = usual - squared[j, k] > max(margin[j, k], _MISFIT * noise[j, k], 2 * technical)

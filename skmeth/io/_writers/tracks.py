@@ -154,6 +154,8 @@ def _columns(
     """A few columns of a table, or of a ``var`` that may be lazy."""
     if isinstance(source, pd.DataFrame):
         table, names = source, source.index
+    elif hasattr(source, "results_"):
+        raise TypeError("Give the estimator's results_, or the AnnData from skmeth.annotate.")
     else:
         require_annotated(source)
         table, names = source.var, source.var_names

@@ -1,5 +1,6 @@
 """The calls on each read of one locus, by allele."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -49,7 +50,8 @@ def read_allelic_calls(
         One file. With an index, little of it is read.
     locus : str
         With ``variants``, a SNP, such as ``"chr1:100"``. Without, any interval, such as
-        ``"chr1:100-200"``. The rows of ``results_`` and ``regions_`` are named so.
+        ``"chr1:100-200"``. The rows of ``results_`` are named so. For a row of ``regions_``
+        at SNPs, give its ``peak``.
     variants, fasta, flank, people
         As for :func:`count_allelic_methylation`.
     **options
@@ -82,6 +84,11 @@ def read_allelic_calls(
     if variants is None:
         region = regions_of_names(pd.Index([locus]), "locus")
         plan, names = plan_haplotypes(Genome(fasta, headers), rules, region, 1), _HAPLOTYPES
+    elif re.search(r":\d+-\d+$", locus):
+        raise ValueError(
+            f"With variants, locus is one SNP, and {locus} is an interval. For a row of regions_, "
+            "give its peak."
+        )
     else:
         genotypes = genotypes_by_file(
             variants, headers, people, pd.DataFrame(index=header.names[:1])
