@@ -81,7 +81,7 @@ def refuse_other_order(y: Labels | None, X: AnnData, what: str = "y") -> None:
     if not isinstance(y, pd.Series) or y.name not in X.obs.columns or len(y) != X.n_obs:
         return
     given, known = (as_text(each).tolist() for each in (y, column(X.obs, str(y.name))))
-    if not _is_named(y, X.obs_names) and given != known and Counter(given) == Counter(known):
+    if given != known and Counter(given) == Counter(known) and not _is_named(y, X.obs_names, what):
         raise ValueError(
             f"{what} has the values of obs['{y.name}'] in another order, and no sample names to "
             f"match it by. Give that column, or {what}.to_numpy() if this order is meant."
