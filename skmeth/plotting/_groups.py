@@ -33,7 +33,7 @@ def palette(groups: Labels | None, samples: pd.Index) -> Palette:
 
 def _by_group(names: list, sides: np.ndarray) -> Palette:
     if len(names) <= len(COLOURS):
-        colours = require("matplotlib.colors").to_rgba_array(COLOURS[: len(names)])
+        colours = require("matplotlib.colors").to_rgba_array(COLOURS)[: len(names)]
     else:
         colours = _gradient(np.linspace(0, 1, len(names)))
     key = dict(zip(map(str, names), colours, strict=True))

@@ -80,6 +80,10 @@ def test_bisulfite_counts_equal_a_plain_loop(
     [("C", ["m"], 0), ("C", ["m", "h"], 0.7), ("C", ["21839"], 0), ("A", ["a"], 0.6)],
 )
 def test_tag_counts_equal_htslibs_reading(messy, base, wanted, least):
+    probe = pysam.AlignedSegment()
+    probe.query_sequence, probe.tags = "AC", [("MM", "C+27551;C+21839?;")]
+    if probe.modified_bases:
+        pytest.skip("This htslib invents calls for a ChEBI number that lists no base")
     reads, bam = messy["tags"]
     found = io.count_methylation(
         bam,
