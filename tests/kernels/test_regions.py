@@ -293,7 +293,9 @@ def test_a_qvalue_is_the_decoys_share_of_the_calls():
     null = np.r_[decoys[0].score, decoys[1].score]
     share = np.array([(null >= s).sum() / 2 / (true.score >= s).sum() for s in true.score])
     counted = np.array([min(share[true.score <= s].min(), 1) for s in true.score])
-    many = true.score < np.sort(null)[-21]
+    many = true.score < np.sort(null)[-7]
     np.testing.assert_allclose(found[many], counted[many])
     assert (found >= counted).all()
-    assert found.min() > 0
+    base, *top = np.sort(null)[-21:]
+    tail = stats.lomax.sf(true.score.max() - base, 10, scale=10 * max(np.mean(top) - base, 1))
+    assert found.min() == pytest.approx(21 * tail / 2)

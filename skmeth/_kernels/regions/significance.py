@@ -12,6 +12,7 @@ LEAST_SCORE = 1.0  # weaker regions are not kept: under the null, one turns up e
 _NULL_RATE = 0.1
 _TAIL = 20  # decoy regions: they fix the tail's height within a quarter
 _TAIL_WORTH = 10  # independent ones, for the tail's length: an outlier shows in several decoys
+_FEW = 6  # a larger count stands by itself: the greater of two estimates would be too high
 _CALLED = 0.05  # the intervals hold for the calls at this FDR
 
 
@@ -53,7 +54,8 @@ def _at_least(scores: np.ndarray, decoy_scores: np.ndarray) -> np.ndarray:
     # The log of a right Bayes factor has a tail that falls by e in each unit, or sooner.
     length = max((top - base).sum() / max(len(top), 1), 1)
     beyond = np.maximum(scores - base, 0) / length
-    return np.maximum(counted, (len(top) + 1) * (1 + beyond / _TAIL_WORTH) ** -_TAIL_WORTH)
+    tail = (len(top) + 1) * (1 + beyond / _TAIL_WORTH) ** -_TAIL_WORTH
+    return np.maximum(counted, np.minimum(tail, _FEW))
 
 
 def picked_share(qvalue: np.ndarray, sizes: np.ndarray, n_sites: int) -> np.ndarray:
