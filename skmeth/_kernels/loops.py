@@ -4,23 +4,18 @@ They allocate nothing: their callers pass in the arrays to fill. So numba need n
 to arrays, which in a loop over reads or windows takes as long as the work, or longer.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import cast
 
 import numba
 
-F = TypeVar("F", bound=Callable[..., Any])
+from skmeth._kernels.numerics import F, compile_and_cache
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def loop(func: F) -> F:
     """A function that Python calls. It runs free of the GIL."""
-    compiled = numba.njit(func, nogil=True, **_OPTIONS)
-    with suppress(RuntimeError):  # no folder can be written to, so each process compiles anew
-        compiled.enable_caching()
-    return cast(F, compiled)
+    return compile_and_cache(func, **_OPTIONS)
 
 
 def step(func: F) -> F:

@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from skmeth._genome.contigs import plain_contig
 from skmeth._layout import keys
-from skmeth._layout.sites import table_intervals
+from skmeth._layout.sites import among_contigs, table_intervals
 from skmeth.io._tables.intervals import read_intervals
 from skmeth.io._tables.table import Source
 from skmeth.plotting._canvas import Axes
@@ -19,7 +18,7 @@ def genes_in_view(genes: Source, chrom: str, start: int, end: int) -> pd.DataFra
     """Those that overlap the view, each with a ``row`` in which it overlaps no other."""
     table = read_intervals(genes)
     bounds = table_intervals(table)
-    on_contig = bounds.chrom.map(plain_contig, "ignore") == plain_contig(chrom)
+    on_contig = among_contigs(bounds.chrom, [chrom])
     if not on_contig.any():
         raise ValueError(
             f"genes has nothing on {chrom}; its contigs are such as "

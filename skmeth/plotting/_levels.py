@@ -9,9 +9,9 @@ from anndata import AnnData
 from sklearn.base import BaseEstimator
 from sklearn.metrics import auc, roc_curve
 
-from skmeth._genome.contigs import plain_contig
 from skmeth._layout import keys
 from skmeth._layout.outputs import require_annotated
+from skmeth._layout.sites import among_contigs
 from skmeth.metrics import paired_levels
 from skmeth.plotting._canvas import (
     BLUE,
@@ -67,8 +67,7 @@ def along_locus(
     require_annotated(annotated, levels=True)
     var = results_table(annotated, keys.CHROM)
     middle = var[keys.POS] if keys.POS in var else (var[keys.START] + 1 + var[keys.END]) / 2
-    contigs = var[keys.CHROM].astype("category").map(plain_contig, "ignore")
-    on_contig = contigs == plain_contig(chrom)
+    on_contig = among_contigs(pd.Categorical(var[keys.CHROM]), [chrom])
     columns = np.flatnonzero(on_contig & (middle > start) & (middle <= end))
     if not len(columns):
         raise ValueError(f"Nothing lies in {chrom}:{start}-{end}. Choose another locus.")

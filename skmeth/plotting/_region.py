@@ -11,11 +11,10 @@ from sklearn.base import BaseEstimator
 
 from skmeth._assays.trials import find_assay_counts
 from skmeth._estimators.differential.labels import Labels, refuse_other_order
-from skmeth._genome.contigs import plain_contig
 from skmeth._kernels.distributions import ratio
 from skmeth._layout import keys
 from skmeth._layout.annotations import sample_column
-from skmeth._layout.sites import find_coordinates, require_coordinates
+from skmeth._layout.sites import among_contigs, find_coordinates, require_coordinates
 from skmeth._parameters import check_whole
 from skmeth.io._tables.table import Source
 from skmeth.plotting._canvas import GREY, Axes, canvas, legend, results_table, visible
@@ -173,7 +172,7 @@ def _calls_in_view(calls: BaseEstimator | pd.DataFrame, span: _Locus) -> list[li
     table = table[
         table["differs"] & (table[keys.START] < span.end) & (table[keys.END] > span.start)
     ]
-    on_contig = table[keys.CHROM].astype(str).map(plain_contig) == plain_contig(span.chrom)
+    on_contig = among_contigs(pd.Categorical(table[keys.CHROM]), [span.chrom])
     return table.loc[on_contig, [keys.START, keys.END]].to_numpy().tolist()
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from anndata import AnnData
+from sklearn.utils.validation import check_is_fitted
 
 from skmeth._assays.libraries import require_reads, survey
 from skmeth._estimators.base import SiteSelector
@@ -87,7 +88,11 @@ class CellMask(SiteSelector):
         return self.support_
 
     def _annotate(self, X: AnnData) -> AnnData:
-        self._fitted_counts(X)
-        out = self.transform(X) if self._by_cell else copy_sites(X)
+        check_is_fitted(self)
+        if self._by_cell:
+            out = self.transform(X)
+        else:
+            self._fitted_counts(X)
+            out = copy_sites(X)
         out.var[keys.KEPT] = self.support_.copy()
         return out

@@ -97,18 +97,13 @@ def compare(data: Trials, question: Question, background: Background) -> Compari
     """The p-value (D11), levels (D12) and interval (D13) of testable (s, m) counts."""
     model = question.model._replace(spread=background.spread)
     belief = infer_dispersions(data, model, background.prior)
-    posterior, information = belief.posterior, belief.information
-    sites = np.arange(len(posterior))
-
-    # Fit once, at the dispersion that gives the expected information, and scale to the others.
-    expected = np.einsum("ig,ig->i", posterior, information)
-    node = np.abs(information - expected[:, None]).argmin(1)
-    dispersion = np.exp(LOG_DISPERSIONS[node])
+    posterior = belief.posterior
+    dispersion, precision = belief.working()
     found = estimate(data, model, dispersion)
     spare = spare_samples(data.trials, model)
     n_fitted = np.count_nonzero(data.trials, axis=1) - spare
-    inflation = 1 + _HIDDEN * belief.correlation * n_fitted / spare if model.proportion else 1
-    precision = information / (information[sites, node] * inflation)[:, None]
+    if model.proportion:
+        precision /= (1 + _HIDDEN * belief.correlation * n_fitted / spare)[:, None]
 
     n_tested = model.n_tested
     if question.contrasts is not None:

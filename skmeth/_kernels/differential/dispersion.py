@@ -43,6 +43,16 @@ class Belief(NamedTuple):
     information: np.ndarray  # the same, as a share of that at the least dispersion
     correlation: np.ndarray  # the mean intraclass correlation under each site's prior
 
+    def working(self) -> tuple[np.ndarray, np.ndarray]:
+        """The dispersion (s,) to fit at once, and the information (s, g) as a share of its own.
+
+        It is the node that gives the expected information, as in (D10).
+        """
+        expected = np.einsum("ig,ig->i", self.posterior, self.information)
+        node = np.abs(self.information - expected[:, None]).argmin(1)
+        own = self.information[np.arange(len(node)), node, None]
+        return np.exp(LOG_DISPERSIONS[node]), self.information / own
+
 
 def exposure(data: Trials, model: Regression) -> np.ndarray:
     """What events (s, m) are divided by to give a rate, as in (D6)."""

@@ -97,11 +97,9 @@ def compare_folds(data: Trials, question: Question, variation: Variation) -> Fol
     model = tested = question.model._replace(spread=variation.spread)
     if question.contrasts is not None:
         tested = for_contrasts(model, question.contrasts)
-    posterior, information, _ = infer_dispersions(data, tested, variation.prior)
-    expected = np.einsum("ig,ig->i", posterior, information)
-    node = np.abs(information - expected[:, None]).argmin(1)
-    precision = information / information[np.arange(len(node)), node, None]
-    dispersion = np.exp(LOG_DISPERSIONS[node])
+    belief = infer_dispersions(data, tested, variation.prior)
+    posterior = belief.posterior
+    dispersion, precision = belief.working()
     precision /= _excess_scatter(data, model, dispersion, question.sides)[:, None]
     found = estimate(data, model, dispersion, by_size=True)
     test = found if tested is model else estimate(data, tested, dispersion, by_size=True)

@@ -42,13 +42,12 @@ READ = np.dtype(
     align=True,
 )
 
-PAIRED, PROPER, IS_UNMAPPED, MATE_UNMAPPED, REVERSE = 0x1, 0x2, 0x4, 0x8, 0x10
+PAIRED, PROPER, IS_UNMAPPED, REVERSE = 0x1, 0x2, 0x4, 0x10
 SECOND, IS_SECONDARY, FAILED, IS_DUPLICATE, IS_SUPPLEMENTARY = 0x80, 0x100, 0x200, 0x400, 0x800
 
 SAME, A, C, G, T, N = 0, 1, 2, 4, 8, 15  # SAME is "=", the reference's base
 BASE_CODES = np.zeros(256, np.uint8)  # by letter; 0 for any other
 BASE_CODES[list(b"ACGT")] = A, C, G, T
-NO_QUALITY = 255
 
 SOFT_CLIP, HARD_CLIP, _LAST_OPERATION = 4, 5, 8
 ON_READ, ON_REFERENCE = 0b110010011, 0b110001101  # a bit for each of MIDNSHP=X, from the right

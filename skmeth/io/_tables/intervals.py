@@ -45,8 +45,7 @@ def read_interval_table(path: PathLike) -> Table:
 
 def _bed_columns(file: TextFile) -> dict[str, pa.Array]:
     names = _BED_COLUMNS[: len(file.rows[0])]
-    batches = list(file.batches(range(len(names)), header=False))
-    columns = [pa.concat_arrays([batch[i] for batch in batches]) for i in range(len(names))]
+    columns = file.first_columns(len(names))
     chrom = labels(columns[0])
     comments = [name for name in chrom.categories if is_comment(f"{name} ")]
     data = ~np.asarray(chrom.isin(comments))

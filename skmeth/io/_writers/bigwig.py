@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from anndata import AnnData
 
 from skmeth._extras import require
@@ -70,8 +69,7 @@ def write_bigwig(
 
 def _read_sizes(source: Mapping[str, int] | pd.Series | PathLike) -> dict[str, int]:
     if isinstance(source, str | os.PathLike):
-        batches = list(open_text(source).batches(range(2), header=False))
-        names, lengths = (pa.concat_arrays([batch[i] for batch in batches]) for i in range(2))
+        names, lengths = open_text(source).first_columns(2)
         table = Table(str(source), {keys.CHROM: names, "length": lengths}, {})
     else:
         table = read_table(pd.DataFrame(dict(source).items(), columns=[keys.CHROM, "length"]))
