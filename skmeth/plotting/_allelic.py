@@ -69,7 +69,7 @@ def reads_by_allele(calls: pd.DataFrame, *, max_reads: int = 40, ax: Axes | None
     ax.set_yticks(list(ticks), list(ticks.values()))
     ax.set_ylim(-_MARGIN - _READS_HEIGHT - 0.05, 1.05)
     ax.spines["left"].set_bounds(0, 1)
-    ax.ticklabel_format(axis="x", style="plain", useOffset=False)
+    ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.locator_params(axis="x", nbins=5)
     return legend(ax)
 

@@ -1,5 +1,7 @@
 """A track of genes, or of any named intervals."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -11,12 +13,13 @@ from skmeth.plotting._canvas import Axes
 
 _LABEL_ROOM = 0.2  # of the view's width: what a short gene keeps free for its name
 _MOST_ROWS = 8
+_BLOCKS = re.compile(r"\d+(,\d+)*,?")
 _INK = "#333333"
 
 
 def genes_in_view(genes: Source, chrom: str, start: int, end: int) -> pd.DataFrame:
     """Those that overlap the view, each with a ``row`` in which it overlaps no other."""
-    table = read_intervals(genes)
+    table = read_intervals(genes, details=(keys.STRAND, "blockSizes", "blockStarts"))
     bounds = table_intervals(table)
     on_contig = among_contigs(bounds.chrom, [chrom])
     if not on_contig.any():
@@ -54,7 +57,8 @@ def draw_genes(ax: Axes, genes: pd.DataFrame, start: int, end: int) -> None:
 
 def _exons(gene: dict) -> list[tuple[int, int]]:
     """Each one's start and length."""
-    if pd.isna(gene.get("blockStarts")):
+    # Other formats, such as bedMethyl, start as BED does and have other things in these columns.
+    if not all(_BLOCKS.fullmatch(str(gene.get(key))) for key in ("blockStarts", "blockSizes")):
         return [(gene[keys.START], gene[keys.END] - gene[keys.START])]
     starts, sizes = (str(gene[key]).strip(",").split(",") for key in ("blockStarts", "blockSizes"))
     return [(gene[keys.START] + int(at), int(size)) for at, size in zip(starts, sizes, strict=True)]

@@ -22,6 +22,7 @@ from skmeth.plotting._genes import draw_genes, genes_in_view
 from skmeth.plotting._groups import Palette, palette
 
 _LEAST_FLANK = 500  # bases
+_MARGIN = 0.1  # of the sites' extent is shown beyond the outermost ones
 _SMOOTHED = 1 / 20  # of the sites in view are in a running level
 _LEAST_SMOOTHED = 3
 _BREAK = 0.15  # of the view's width: a line is not drawn across a wider gap
@@ -71,10 +72,11 @@ def region(
     calls : estimator or DataFrame, optional
         A fitted comparison or its ``results_``. Its other calls in view are shaded more lightly.
     genes : DataFrame or path, optional
-        Named intervals. A DataFrame with BED's ``strand``, ``blockSizes`` and ``blockStarts``, as
-        bioframe reads them, is drawn with arrows and exons.
+        Named intervals, such as a BED file. With BED12's ``strand``, ``blockSizes`` and
+        ``blockStarts``, they are drawn with arrows and exons.
     flank : int, optional
-        The bases to show on each side. By default the region's length, and at least 500.
+        The bases to show on each side. By default the region's length and at least 500, but
+        only as far as there are sites, which in RRBS is seldom far.
     levels : DataFrame of shape (n_samples, n_sites), optional
         A quantifier's levels, in place of each site's proportion. Tag counts need them, from
         ``regions="site"``; their coverage is the control's.
@@ -96,31 +98,32 @@ def region(
     'methylation level'
     """
     place = _read_locus(locus)
-    flank = max(place.end - place.start, _LEAST_FLANK) if flank is None else flank
-    check_whole("flank", flank, 0)
-    span = _Locus(place.chrom, max(place.start - flank, 0), place.end + flank)
+    reach = max(place.end - place.start, _LEAST_FLANK) if flank is None else flank
+    check_whole("flank", reach, 0)
+    span = _Locus(place.chrom, max(place.start - reach, 0), place.end + reach)
     view = _read_view(counts, span, levels)
+    shown = _less_empty_ends(span, place, view.pos) if flank is None else span
     if isinstance(groups, str):
         groups = sample_column(counts, groups, "groups").to_numpy()
     refuse_other_order(groups, counts, "groups")
     colours = palette(groups, counts.obs_names)
-    in_view = pd.DataFrame() if genes is None else genes_in_view(genes, *span)
-    others = [] if calls is None else _calls_in_view(calls, span)
+    in_view = pd.DataFrame() if genes is None else genes_in_view(genes, *shown)
+    others = [] if calls is None else _calls_in_view(calls, shown)
 
     panels = _stack(canvas(ax, "", "methylation level"), in_view)
     _draw_levels(panels[0], view, colours, span)
     _draw_coverage(panels[1], view, colours, span)
     if len(in_view):
-        draw_genes(panels[2], in_view, span.start, span.end)
+        draw_genes(panels[2], in_view, shown.start, shown.end)
     for panel in panels[:2]:
         panel.axvspan(place.start, place.end + 1, color=GREY, alpha=0.25, lw=0, zorder=0)
         for start, end in others:
             panel.axvspan(start, end + 1, color=GREY, alpha=0.1, lw=0, zorder=0)
-    panels[-1].set(xlim=(span.start, span.end + 1), xlabel=f"position on {place.chrom}")
+    panels[-1].set(xlim=(shown.start, shown.end + 1), xlabel=f"position on {place.chrom}")
     panels[-1].xaxis.set_major_formatter("{x:,.0f}")
     panels[-1].locator_params(axis="x", nbins=4)
     if isinstance(locus, pd.Series) and {"difference", "qvalue"} <= set(locus.index):
-        title = f"difference {locus['difference']:+.2g}, q = {locus['qvalue']:.1g}"
+        title = f"difference {locus['difference']:+.2g}, q = {locus['qvalue']:.2g}"
         panels[0].set_title(title, loc="right", size="small")
     return legend(panels[0])
 
@@ -165,6 +168,13 @@ def _read_view(adata: AnnData, span: _Locus, levels: pd.DataFrame | None) -> _Vi
             "levels=BayesMethylSeq(regions='site').fit_transform(tags)."
         )
     return _View(pos, ratio(block[keys.MC], depth), depth)
+
+
+def _less_empty_ends(span: _Locus, place: _Locus, pos: np.ndarray) -> _Locus:
+    """The part of ``span`` that holds the locus and the sites, with a margin."""
+    start, end = min(place.start, int(pos[0]) - 1), max(place.end, int(pos[-1]))
+    margin = int(np.ceil(_MARGIN * (end - start)))
+    return _Locus(span.chrom, max(start - margin, span.start), min(end + margin, span.end))
 
 
 def _calls_in_view(calls: BaseEstimator | pd.DataFrame, span: _Locus) -> list[list[int]]:

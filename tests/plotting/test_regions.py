@@ -16,7 +16,7 @@ def cpgs(counts):
 
 
 def test_a_region_shows_every_sample_in_its_groups_colour(cpgs, ax):
-    row = pd.Series({"chrom": "1", "start": 1099, "end": 1200, "difference": 0.25, "qvalue": 0.01})
+    row = pd.Series({"chrom": "1", "start": 1099, "end": 1200, "difference": 0.25, "qvalue": 0.054})
     assert plotting.region(cpgs, row, "group", ax=ax) is ax
     assert len(ax.collections) == 8
     np.testing.assert_allclose(
@@ -26,8 +26,7 @@ def test_a_region_shows_every_sample_in_its_groups_colour(cpgs, ax):
     colours = [tuple(line.get_color()) for line in ax.lines]
     assert colours == [colours[0], colours[1]] * 5 != [colours[0]] * 10
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["a", "b"]
-    assert ax.get_title("right") == "difference +0.25, q = 0.01"
-    assert ax.get_xlim() == (599, 1701)
+    assert ax.get_title("right") == "difference +0.25, q = 0.054"
     np.testing.assert_allclose(ax.figure.axes[1].lines[0].get_ydata(), 10)
 
 
@@ -50,6 +49,20 @@ def test_genes_take_rows_and_other_calls_are_shaded(cpgs, ax):
     assert len(ax.patches) == 2
     with pytest.raises(ValueError, match="genes has nothing on chr1"):
         plotting.region(cpgs, "chr1:1099-1200", genes=genes.assign(chrom="NC_000001.11"))
+
+
+@pytest.mark.parametrize(("flank", "limits"), [(None, (1078, 1322)), (500, (599, 1701))])
+def test_the_view_ends_with_the_sites_unless_a_flank_is_given(cpgs, ax, flank, limits):
+    assert plotting.region(cpgs, "chr1:1099-1200", flank=flank, ax=ax).get_xlim() == limits
+
+
+def test_a_bed12_file_gives_exons_and_arrows(cpgs, ax, tmp_path):
+    path = tmp_path / "genes.bed"
+    path.write_text("chr1\t1000\t1400\tA\t0\t-\t1000\t1400\t0\t2\t50,100,\t0,300,\n")
+    track = plotting.region(cpgs, "chr1:1099-1200", genes=path, ax=ax).figure.axes[2]
+    exons = [each.get_extents().intervalx for each in track.collections[1].get_paths()]
+    np.testing.assert_allclose(exons, [[1000, 1050], [1300, 1400]])
+    assert track.lines[0].get_marker() == "3"
 
 
 def test_tags_are_drawn_from_a_quantifiers_levels(ax):

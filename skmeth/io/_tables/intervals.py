@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,24 +15,33 @@ from skmeth.io._text import TextFile, is_comment, open_text
 from skmeth.io._values import labels
 
 _BED_COLUMNS = (keys.CHROM, keys.START, keys.END, keys.NAME)
+_BED12_COLUMNS = (
+    *_BED_COLUMNS, "score", keys.STRAND, "thickStart", "thickEnd", "itemRgb", "blockCount",
+    "blockSizes", "blockStarts",
+)  # fmt: skip
 _POSITION = re.compile(r"\d[\d.,]*(e\+\d+)?", re.IGNORECASE)
 
 
-def read_intervals(source: Source) -> pd.DataFrame:
-    """``chrom``, ``start`` and ``end``, 0-based and half-open, and ``name`` where there is one."""
+def read_intervals(source: Source, *, details: Sequence[str] = ()) -> pd.DataFrame:
+    """``chrom``, ``start`` and ``end``, 0-based and half-open, and ``name`` where there is one.
+
+    ``details`` are further columns of BED12, which are kept as text if the file has them.
+    """
     if isinstance(source, pd.DataFrame):
         return source
     if not isinstance(source, str | os.PathLike):
         raise ValueError(f"{source!r} is not a set of intervals. Give a BED file or a DataFrame.")
-    table = read_interval_table(source)
+    table = read_interval_table(source, _BED12_COLUMNS if details else _BED_COLUMNS)
     intervals = interval_columns(table)
     if name := table.find("region") or table.find("site"):
         intervals[keys.NAME] = labels(table.data[name])
-    return intervals
+    return intervals.assign(
+        **{key: labels(table.data[key]) for key in details if key in table.data}
+    )
 
 
-def read_interval_table(path: PathLike) -> Table:
-    """A BED file's first four columns, or all those of a table with a header."""
+def read_interval_table(path: PathLike, bed_columns: Sequence[str] = _BED_COLUMNS) -> Table:
+    """A BED file's first columns, or all those of a table with a header."""
     file = open_text(path)
     first = file.rows[0]
     if len(first) == 9 and all(field.isdigit() for field in first[3:5]) and not first[1].isdigit():
@@ -40,11 +50,10 @@ def read_interval_table(path: PathLike) -> Table:
         return read_table(path)
     if len(first) < 3:
         raise ValueError(f"{path} has {len(first)} columns. BED has chrom, start and end.")
-    return Table(str(path), _bed_columns(file), {})
+    return Table(str(path), _bed_columns(file, bed_columns[: len(first)]), {})
 
 
-def _bed_columns(file: TextFile) -> dict[str, pa.Array]:
-    names = _BED_COLUMNS[: len(file.rows[0])]
+def _bed_columns(file: TextFile, names: Sequence[str]) -> dict[str, pa.Array]:
     columns = file.first_columns(len(names))
     chrom = labels(columns[0])
     comments = [name for name in chrom.categories if is_comment(f"{name} ")]
