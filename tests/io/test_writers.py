@@ -176,6 +176,14 @@ def test_tested_regions_are_written_as_regions(counts, tmp_path):
         io.write_bedgraph(annotated, path, var="pos")
 
 
+def test_a_screens_results_make_the_same_track_as_its_annotated_counts(tmp_path):
+    snps, _ = skmeth.datasets.simulate_asm(300)
+    screener = skmeth.ASMScreener("published").fit(snps)
+    io.write_bed(screener.results_, tmp_path / "a.bed", only="asm", score="p_asm")
+    io.write_bed(skmeth.annotate(screener, snps), tmp_path / "b.bed", only="asm", score="p_asm")
+    assert (tmp_path / "a.bed").read_text() == (tmp_path / "b.bed").read_text() != ""
+
+
 def test_no_calls_make_an_empty_track(result, tmp_path):
     result.var["asm"], result.var["p"] = False, np.nan
     io.write_bed(result, tmp_path / "a.bed.gz", only="asm", score="p")

@@ -34,6 +34,7 @@ from skmeth._warnings import report_convergence
 # Parameters are learned from about this many cells, and from a number of SNPs in this range.
 _LEARNING_CELLS, _LEARNING_SNPS = 160_000, (2_000, 40_000)
 _PUBLISHED_FRACTION = 0.9
+_PLACE = [keys.CHROM, keys.POS]
 
 
 class ASMScreener(ScoreMixin, FdrSelector):
@@ -83,6 +84,7 @@ class ASMScreener(ScoreMixin, FdrSelector):
         ``p_asm`` = ``p_ref`` + ``p_alt``; ``qvalue``; the methylated ``allele``; the call
         ``asm``; which genotypes the ``evidence`` comes from; the heterozygotes' ``alt_share``
         with its 95% interval; and people and reads by genotype. NaN where only one allele occurs.
+        Before them come ``chrom`` and ``pos``, if the SNPs have coordinates.
     mixture_ : dict
         ``weights``, ``means`` and ``sizes`` of the count mixture.
     allele_fraction_ : float
@@ -194,6 +196,9 @@ class ASMScreener(ScoreMixin, FdrSelector):
         self.mixture_ = mixture._asdict()
         self.libraries_ = results.library_table(screen, libraries, counts.samples)
         self._results = results.results_table(counts, screen, libraries, self.fdr)
+        if (places := find_coordinates(X, self.chrom_key, self.pos_key)) is not None:
+            self._results.insert(0, keys.CHROM, pd.CategoricalIndex(places.chrom))
+            self._results.insert(1, keys.POS, places.pos)
         self._remember_sites(counts)
         return self
 
@@ -379,7 +384,7 @@ class ASMScreener(ScoreMixin, FdrSelector):
         return self.results_["asm"].to_numpy()
 
     def _annotate(self, X: AnnData) -> AnnData:
-        out = add_site_results(X, self.results_)
+        out = add_site_results(X, self.results_.drop(columns=_PLACE, errors="ignore"))
         out.layers.update(
             self._counts(X).fill(results.sample_shares, {keys.ALT_SHARE: float}, keep_lazy=True)
         )
