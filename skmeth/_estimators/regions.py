@@ -175,6 +175,8 @@ def _from_windows(coordinates: Coordinates, width: int) -> Regions:
 
 
 def _from_intervals(intervals: pd.DataFrame, coordinates: Coordinates) -> Regions:
+    if not len(intervals):
+        raise ValueError("regions= has no rows. If it is a table of calls, nothing was called.")
     intervals = _with_distinct_names(intervals)
     bounds = table_intervals(intervals)
     require_common_contig(bounds, coordinates)

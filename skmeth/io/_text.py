@@ -27,9 +27,8 @@ _COMMENT = re.compile(r'"?(#|track\s|browser\s|sep=)')
 _SPACED_BEDMETHYL = re.compile(r"\s\d+,\d+,\d+\s+\d+ +[\d.]")
 
 _ALIGNMENTS = (
-    "holds alignments (BAM, CRAM or SAM), not a table. Count them with count_alleles or "
-    "count_tags; for bisulfite or nanopore reads, give the calls from Bismark, MethylDackel or "
-    "modkit to read_bisulfite"
+    "holds alignments (BAM, CRAM or SAM), not a table. Count bisulfite or long reads with "
+    "count_methylation, and others with count_alleles or count_tags"
 )
 _VARIANTS = "is a VCF or BCF, not a table. Give it to read_genotypes or read_allele_counts"
 _OTHER_KINDS = {  # by how they open

@@ -212,3 +212,5 @@ def test_real_cnv_calls_and_unusable_files(data):
         io.count_alleles(bam, vcf)
     with pytest.raises(ValueError, match="samtools sort"):
         io.count_alleles(bam, vcf, heterozygous=True)
+    with pytest.raises(ValueError, match="takes heterozygous=True"):
+        io.count_alleles(bam, data / "baalchip-chip/MCF7_hetSNP.txt")

@@ -51,7 +51,7 @@ def report(positions):
         (["chr1 9 10 5hmC 1000 + 9 10 0,0,0 10 80.00"], r"first rows have \['h'\]"),
         (["chr1 9 10 8.0 hap1 10 8 2 80.0", "chr1 9 10 8.0 hap2 10 8 2 80.0"], "haplotype="),
         (["chr1 1.23E+08 1.23E+08 50 1 1"], "spreadsheet has rounded"),
-        (["@HD VN:1.6", "@SQ SN:1 LN:9"], "Count them with count_alleles"),
+        (["@HD VN:1.6", "@SQ SN:1 LN:9"], "long reads with count_methylation"),
         (["##fileformat=VCFv4.2"], "Give it to read_genotypes"),
         ([f"chr1 {p}0 + AACGT 1.000 2 2 0.3 1.0" for p in range(1, 1001)], "unless run with -z"),
     ],

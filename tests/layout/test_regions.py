@@ -49,6 +49,7 @@ def test_tags_are_grouped_by_gaps_in_input_order(counts):
     [
         ({"chrom": ["chr9"], "start": [0], "end": [9]}, "No interval is on a contig"),
         ({"chrom": ["chr1"], "start": [50], "end": [90]}, "No interval holds a site"),
+        ({"chrom": [], "start": [], "end": []}, "nothing was called"),
         ({"chrom": ["chr1"], "start": [9], "end": [0]}, "start <= end"),
         ({"chrom": ["chr1"], "start": [0]}, r"lacks \['end'\]"),
     ],

@@ -67,6 +67,8 @@ class Table:
         fix = f"Rename one to '{field}'; the readers of counts also take columns={{'{field}': ...}}"
         if field == "pos" and self.find("start"):
             fix = _NO_START
+        if field == "genotype":
+            fix += ". For a list of heterozygous SNPs, count_alleles takes heterozygous=True"
         return ValueError(f"{self.name} has no column for '{field}' among {present}. {fix}.")
 
     def where(self, name: str) -> str:
