@@ -20,11 +20,7 @@ _PLATEAU = 4  # steps; a single short one is common after the curvature has been
 def compiled(func: F) -> F:
     """Compile a loop, free of the GIL. Sums may be reordered, but NaN and inf keep their sense."""
     flags = {"reassoc", "contract", "arcp", "nsz"}
-    return compile_and_cache(func, forceinline=True, fastmath=flags, error_model="numpy")
-
-
-def compile_and_cache(func: F, **options: Any) -> F:
-    loop = numba.njit(func, nogil=True, **options)
+    loop = numba.njit(func, nogil=True, forceinline=True, fastmath=flags, error_model="numpy")
     with suppress(RuntimeError):  # no folder can be written to, so each process compiles anew
         loop.enable_caching()
     return cast(F, loop)

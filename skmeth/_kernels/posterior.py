@@ -7,7 +7,7 @@ the likelihood, so that deep counts lose no precision.
 
 import numpy as np
 
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.loops import loop, step
 
 N_NODES = 64
 N_BINS = 1024  # a prior is a density of the level, constant on equal bins of s
@@ -19,7 +19,25 @@ SUMMARY = ("level", "std", "lower", "upper", "log_likelihood")
 _NEGLIGIBLE = 15.0  # nats below the likelihood's peak
 
 
-@compiled
+@step
+def largest(values: np.ndarray) -> float:
+    """The peak in (C6). numba's own ``max`` takes half a second to compile."""
+    peak = values[0]
+    for i in range(1, len(values)):
+        peak = values[i] if values[i] > peak else peak
+    return peak
+
+
+@step
+def total_of(mass: np.ndarray) -> float:
+    """The total in (C7), in the type of the masses."""
+    total = mass[0]
+    for i in range(1, len(mass)):
+        total += mass[i]
+    return total
+
+
+@step
 def to_level(s: float) -> float:
     """(C6)."""
     return s * s * (3 - 2 * s)
@@ -43,46 +61,46 @@ def bumps(n: int) -> np.ndarray:
     return normalised(np.exp(-0.5 * (distance / 0.6) ** 2)) * (1 - 1e-4) + 1e-4
 
 
-@compiled
+@step
 def place_nodes(low: float, high: float, level: np.ndarray) -> None:
     """Write the N_NODES levels of (C6), for s from ``low`` to ``high``."""
-    step = (high - low) / N_NODES
+    width = (high - low) / N_NODES
     for i in range(N_NODES):
-        level[i] = to_level(low + (i + 0.5) * step)
+        level[i] = to_level(low + (i + 0.5) * width)
 
 
-@compiled
+@step
 def close_in(low: float, high: float, log_likelihood: np.ndarray) -> tuple[float, float, bool]:
     """The range of s in (C6) to try next, and whether the present one is tight enough to keep."""
-    floor = log_likelihood.max() - _NEGLIGIBLE
+    floor = largest(log_likelihood) - _NEGLIGIBLE
     first, last = 0, N_NODES - 1
     while first < last and log_likelihood[first] < floor:
         first += 1
     while last > first and log_likelihood[last] < floor:
         last -= 1
-    step = (high - low) / N_NODES
-    if last - first >= N_NODES // 2 or step < 1e-9:
+    width = (high - low) / N_NODES
+    if last - first >= N_NODES // 2 or width < 1e-9:
         return low, high, True
-    return max(low, low + (first - 0.5) * step), min(high, low + (last + 1.5) * step), False
+    return max(low, low + (first - 0.5) * width), min(high, low + (last + 1.5) * width), False
 
 
-@compiled
+@step
 def weigh(low: float, high: float, log_likelihood: np.ndarray, weight: np.ndarray) -> float:
     """Write the N_NODES terms of (C6), over the likelihood's peak, whose log is returned."""
-    peak, step = log_likelihood.max(), (high - low) / N_NODES
+    peak, width = largest(log_likelihood), (high - low) / N_NODES
     for i in range(N_NODES):
-        s = low + (i + 0.5) * step
-        weight[i] = np.exp(max(log_likelihood[i] - peak, -40.0)) * 6 * s * (1 - s) * step
+        s = low + (i + 0.5) * width
+        weight[i] = np.exp(max(log_likelihood[i] - peak, -40.0)) * 6 * s * (1 - s) * width
     return peak
 
 
-@compiled
+@step
 def prior_bin(low: float, high: float, node: int) -> int:
     """The bin of a prior (C8) that a node lies in."""
     return min(int((low + (node + 0.5) * (high - low) / N_NODES) * N_BINS), N_BINS - 1)
 
 
-@compiled
+@step
 def moments(level: np.ndarray, mass: np.ndarray) -> tuple[float, float, float]:
     """Total mass, mean and variance of (C7), from N_NODES levels and their masses."""
     total = mean = variance = 0.0
@@ -95,10 +113,10 @@ def moments(level: np.ndarray, mass: np.ndarray) -> tuple[float, float, float]:
     return total, mean, variance / total
 
 
-@compiled
+@step
 def interval(low: float, high: float, mass: np.ndarray, probability: float) -> tuple[float, float]:
     """The equal-tailed interval of (C7), from N_NODES masses."""
-    tail, step = mass.sum() * (1 - probability) / 2, (high - low) / N_NODES
+    tail, width = total_of(mass) * (1 - probability) / 2, (high - low) / N_NODES
     first, left = 0, tail
     while first < N_NODES - 1 and mass[first] < left:
         left -= mass[first]
@@ -108,12 +126,12 @@ def interval(low: float, high: float, mass: np.ndarray, probability: float) -> t
         right -= mass[last]
         last -= 1
     return (
-        to_level(low + (first + left / mass[first]) * step),
-        to_level(low + (last + 1 - right / mass[last]) * step),
+        to_level(low + (first + left / mass[first]) * width),
+        to_level(low + (last + 1 - right / mass[last]) * width),
     )
 
 
-@compiled
+@step
 def summarise(
     low: float,
     high: float,
@@ -129,15 +147,20 @@ def summarise(
     return total
 
 
-@compiled
 def summarise_each(window: np.ndarray, mass: np.ndarray, probability: float) -> np.ndarray:
     """Sites x SUMMARY of (C7), from each site's range of nodes and its N_NODES masses."""
     out = np.zeros((len(mass), len(SUMMARY)))
-    level = np.empty(N_NODES)
+    _fill_summaries(window, mass, probability, np.empty(N_NODES), out)
+    return out
+
+
+@loop
+def _fill_summaries(
+    window: np.ndarray, mass: np.ndarray, probability: float, level: np.ndarray, out: np.ndarray
+) -> None:
     for i in range(len(mass)):
         place_nodes(window[i, 0], window[i, 1], level)
         summarise(window[i, 0], window[i, 1], level, mass[i], probability, out[i])
-    return out
 
 
 def empty_summaries(n_samples: int, n_regions: int) -> np.ndarray:
