@@ -14,6 +14,15 @@ Contigs: TypeAlias = "pd.Series | pd.Categorical"
 Positions: TypeAlias = "pd.Series | np.ndarray"
 
 
+def as_categorical(values: Contigs) -> pd.Categorical:
+    """A Series is unwrapped first. Asked for an attribute that it lacks, it hashes its index."""
+    return pd.Categorical(values.array if isinstance(values, pd.Series) else values)
+
+
+def _as_integers(pos: Positions) -> np.ndarray:
+    return np.asarray(pos.array if isinstance(pos, pd.Series) else pos, np.int64)
+
+
 class Coordinates(NamedTuple):
     """Places in a genome, as loci on numbered contigs."""
 
@@ -23,11 +32,11 @@ class Coordinates(NamedTuple):
     @classmethod
     def of(cls, chrom: Contigs, pos: Positions) -> "Coordinates":
         """Number the contigs by name, so that loci do not depend on the order of the sites."""
-        named = pd.Categorical(chrom)
+        named = as_categorical(chrom)
         contigs = named.categories.astype(str).sort_values()
         number = contigs.get_indexer(named.categories.astype(str))
         loci = (number * CONTIG_SPAN)[named.codes]
-        loci += np.asarray(pos, np.int64)
+        loci += _as_integers(pos)
         return cls(contigs, loci)
 
     @property
@@ -56,10 +65,10 @@ class Coordinates(NamedTuple):
 
     def locate(self, chrom: Contigs, pos: Positions) -> np.ndarray:
         """The loci here of places from elsewhere; negative on a contig that is not here."""
-        named = pd.Categorical(chrom)
+        named = as_categorical(chrom)
         number = {plain_contig(name): i for i, name in enumerate(self.contigs)}
         found = np.array([number.get(plain_contig(name), -1) for name in named.categories], int)
-        return found[named.codes] * CONTIG_SPAN + np.asarray(pos, np.int64)
+        return found[named.codes] * CONTIG_SPAN + _as_integers(pos)
 
 
 class ContigNumbers:
@@ -73,9 +82,10 @@ class ContigNumbers:
         return pd.Index([name for _, name in self._seen.values()])
 
     def number(self, chrom: Contigs, pos: Positions) -> Coordinates:
-        named = pd.Categorical(chrom)
+        named = as_categorical(chrom)
         numbers = np.array([self._number_of(name) for name in named.categories], np.int64)
-        loci = (numbers * CONTIG_SPAN)[named.codes] + np.asarray(pos, np.int64)
+        loci = (numbers * CONTIG_SPAN)[named.codes]
+        loci += _as_integers(pos)
         return Coordinates(self.names, loci)
 
     def _number_of(self, name: object) -> int:
@@ -83,10 +93,39 @@ class ContigNumbers:
         return number
 
 
+def used_categories(codes: np.ndarray, names: pd.Index) -> pd.Categorical:
+    """With only the names that occur. pandas would sort all codes to find those."""
+    used = np.zeros(len(names) + 1, bool)  # the last is for -1, which is missing
+    used[codes] = True
+    renumbered = np.append(np.cumsum(used[:-1]) - 1, -1).astype(np.min_scalar_type(-len(used)))
+    return pd.Categorical.from_codes(renumbered[codes], names[used[:-1]], validate=False)
+
+
 def find_loci(known: np.ndarray, loci: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each locus is among the ascending ``known``, and whether it is there at all."""
     at = np.minimum(np.searchsorted(known, loci), len(known) - 1)
     return at, known[at] == loci
+
+
+class Distinct(NamedTuple):
+    """The distinct ones among some loci, numbered by first appearance."""
+
+    number: np.ndarray  # of each that was given
+    first: np.ndarray  # where each number first appears
+
+
+def distinct_loci(loci: np.ndarray) -> Distinct:
+    """By a merge sort. Files list sites in ascending runs, where that is quicker than hashing."""
+    if (loci[1:] > loci[:-1]).all():
+        return Distinct(np.arange(len(loci)), np.arange(len(loci)))
+    order = np.argsort(loci, kind="stable")
+    ascending = loci[order]
+    opens = np.flatnonzero(np.r_[True, ascending[1:] != ascending[:-1]])
+    first = np.sort(order[opens], kind="stable")
+    number = ascending  # whose memory is free by now
+    number[first] = np.arange(len(first))
+    number[order] = np.repeat(number[order[opens]], np.diff(opens, append=len(loci)))
+    return Distinct(number, first)
 
 
 def genome_order(loci: np.ndarray) -> np.ndarray | None:

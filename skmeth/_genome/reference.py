@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skmeth._genome.contigs import is_chromosome, plain_contig
-from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
+from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates, as_categorical
 
 UNKNOWN_BASE = b"N"
 
@@ -102,4 +102,5 @@ def check_holds(
 
 def letters(alleles: pd.Series) -> np.ndarray:
     """One-base alleles, in the form of the reference's bases."""
-    return np.asarray(alleles, "S1")
+    named = as_categorical(alleles)
+    return np.array([*named.categories, UNKNOWN_BASE], "S1")[named.codes]

@@ -1,7 +1,7 @@
 """The last step of every reader: ``sites=``, ``obs=``, and the AnnData."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from anndata import AnnData
 
+from skmeth._genome.coordinates import as_categorical, distinct_loci, find_loci
 from skmeth._layout import keys
 from skmeth._layout.annotations import column
 from skmeth._layout.outputs import new_anndata
 from skmeth._layout.sites import site_places
 from skmeth.io._tables.sheets import with_sample_sheet
 from skmeth.io._tables.table import Source
+from skmeth.io._values import narrow
 
 Sites: TypeAlias = Collection[str] | AnnData
 
@@ -51,10 +53,11 @@ def match_sites(have: pd.DataFrame, wanted: pd.DataFrame, what: str | None = Non
     """
     if has_places(have) and has_places(wanted):
         here = site_places(have)
-        loci = here.locate(wanted[keys.CHROM], wanted[keys.POS])
-        at = _rows_of(pd.Index(here.loci), pd.Index(loci), have)
+        at = _rows_of(here.loci, here.locate(wanted[keys.CHROM], wanted[keys.POS]), have.index)
     else:
-        at = _rows_of(have.index, wanted.index, have)
+        if have.index.has_duplicates:
+            raise _twice(have.index[have.index.duplicated()][0])
+        at = have.index.get_indexer(wanted.index)
         if keys.ID in wanted:
             at = np.where(at < 0, have.index.get_indexer(pd.Index(wanted[keys.ID])), at)
     if what and (at < 0).all():
@@ -65,14 +68,31 @@ def match_sites(have: pd.DataFrame, wanted: pd.DataFrame, what: str | None = Non
     return at
 
 
-def _rows_of(known: pd.Index, wanted: pd.Index, var: pd.DataFrame) -> np.ndarray:
-    if known.has_duplicates:
-        raise ValueError(f"Site '{var.index[known.duplicated()][0]}' occurs twice. Keep one.")
-    return known.get_indexer(wanted)
+def _rows_of(known: np.ndarray, loci: np.ndarray, names: pd.Index) -> np.ndarray:
+    if not len(known):
+        return np.full(len(loci), -1)
+    check_distinct_sites(known, names.__getitem__)
+    if np.array_equal(known, loci):
+        return np.arange(len(loci))
+    order = np.argsort(known, kind="stable")
+    at, found = find_loci(known[order], loci)
+    return np.where(found, order[at], -1)
+
+
+def check_distinct_sites(loci: np.ndarray, name_of: Callable[[int], object]) -> None:
+    number, first = distinct_loci(loci)
+    if len(first) < len(loci):
+        raise _twice(name_of(int((number != np.arange(len(loci))).argmax())))
+
+
+def _twice(site: object) -> ValueError:
+    return ValueError(f"Site '{site}' occurs twice. Keep one.")
 
 
 def take_sites(matrix: np.ndarray, at: np.ndarray, absent: float) -> np.ndarray:
-    return np.where(at >= 0, matrix[..., at], matrix.dtype.type(absent))
+    taken = np.take(matrix, at, axis=-1)
+    np.copyto(taken, matrix.dtype.type(absent), where=at < 0)
+    return taken
 
 
 def absent_value(layer: str) -> int:
@@ -81,18 +101,28 @@ def absent_value(layer: str) -> int:
 
 
 def check_sites_agree(
-    one: pd.DataFrame, other: pd.DataFrame, what: str, fields: Collection[str] = _ALLELES
+    one: pd.DataFrame,
+    other: pd.DataFrame,
+    at: np.ndarray,
+    what: str,
+    fields: Collection[str] = _ALLELES,
 ) -> None:
-    """Refuse two ``var`` of the same sites that give one of them different alleles."""
+    """Refuse two ``var`` that give a site different alleles. ``at`` is its row in ``other``."""
     for key in (key for key in fields if key in one and key in other):
-        ours, theirs = np.asarray(one[key], object), np.asarray(other[key], object)
-        differs = pd.notna(ours) & pd.notna(theirs) & (ours != theirs)
+        ours, theirs = as_categorical(one[key]), as_categorical(other[key])
+        expected = take_sites(theirs.codes, at, -1)
+        as_theirs = np.append(theirs.categories.get_indexer(ours.categories), -1)[ours.codes]
+        differs = (ours.codes >= 0) & (expected >= 0) & (as_theirs != expected)
         if differs.any():
-            kind = f"{key.upper()} allele" if key in _ALLELES else key
-            raise ValueError(
-                f"Site '{one.index[differs][0]}' has another {kind} in each of {what}. Count all "
-                "samples in one way, against one genome build and one VCF."
-            )
+            raise sites_disagree(one.index[differs.argmax()], key, what)
+
+
+def sites_disagree(site: str, key: str, what: str) -> ValueError:
+    kind = f"{key.upper()} allele" if key in _ALLELES else key
+    return ValueError(
+        f"Site '{site}' has another {kind} in each of {what}. Count all samples in one way, "
+        "against one genome build and one VCF."
+    )
 
 
 def assemble(
@@ -115,10 +145,5 @@ def assemble(
         for key in wanted.columns:
             known[key] = wanted[key].array
         var = known
-    layers = {key: _narrow(matrix) for key, matrix in layers.items()}
-    return new_anndata(_narrow(total), with_sample_sheet(samples, obs), var, layers=layers)
-
-
-def _narrow(counts: np.ndarray) -> np.ndarray:
-    fits = counts.dtype.itemsize > 4 and counts.max(initial=0) <= np.iinfo(np.int32).max
-    return counts.astype(np.int32) if fits else counts
+    layers = {key: narrow(matrix) for key, matrix in layers.items()}
+    return new_anndata(narrow(total), with_sample_sheet(samples, obs), var, layers=layers)

@@ -13,6 +13,7 @@ _HEADER = b"\x1f\x8b\x08\x04\x00\x00\x00\x00\x00\xff\x06\x00BC\x02\x00"
 END_BLOCK = _HEADER + b"\x1b\x00\x03\x00" + bytes(8)
 _BLOCK_BYTES = 0xFF00  # htslib's choice, at which a block that does not compress still fits
 _MAX_BLOCK_BYTES = 2**16
+_LEVEL = 4  # on BED, over twice as fast as zlib's default, for 4% more bytes
 # Writers differ in the six bytes for the time and the system. The block's size, less 1, follows.
 _BLOCK_START = re.compile(
     re.escape(_HEADER[:4]) + b".{6}" + re.escape(_HEADER[10:]) + b"(..)", re.DOTALL
@@ -90,7 +91,7 @@ def bgzf_blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _block(data: bytes) -> bytes:
-    body = zlib.compress(data, wbits=-zlib.MAX_WBITS)
+    body = zlib.compress(data, _LEVEL, wbits=-zlib.MAX_WBITS)
     footer = struct.pack("<II", zlib.crc32(data), len(data))
     size = _OPENING_BYTES + len(body) + len(footer)
     return _HEADER + struct.pack("<H", size - 1) + body + footer

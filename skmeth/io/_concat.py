@@ -9,25 +9,18 @@ from anndata import AnnData
 
 from skmeth._blocks.lazy import Matrix, dense
 from skmeth._genome.contigs import naming_style
-from skmeth._genome.coordinates import ContigNumbers
-from skmeth._genome.cytosines import CONTEXTS, STRANDS, Cytosines
+from skmeth._genome.coordinates import ContigNumbers, as_categorical
+from skmeth._genome.cytosines import CONTEXTS, STRANDS, UNSTATED, Cytosines
 from skmeth._layout import keys
 from skmeth._layout.allelic import SUMMARIES
 from skmeth._layout.annotations import frame
 from skmeth._layout.outputs import new_anndata
-from skmeth._layout.sites import join_names
 from skmeth._parameters import check_option
-from skmeth.io._assemble import (
-    absent_value,
-    check_sites_agree,
-    has_places,
-    match_sites,
-    take_sites,
-)
+from skmeth.io._assemble import absent_value, has_places
 from skmeth.io._calls.agreement import Agreement, Compared
+from skmeth.io._union import check_distinct_samples, stacked_tables, union_of_sites
 
 _COUNTS = (keys.ALT, keys.GENOTYPE, keys.MC, keys.MSPI, *SUMMARIES)
-_THE_SAME_EVERYWHERE = (keys.REF, keys.ALT, keys.REGION)
 
 
 def concat(
@@ -71,23 +64,22 @@ def concat(
     tables = [frame(part.var) for part in parts]
     if check_agreement and keys.MC in parts[0].layers and all(map(has_places, tables)):
         _check_calls_agree(parts, tables)
-    var = union_of_sites(tables, "the data sets")
-    columns = [match_sites(table, var) for table in tables]
+    union = union_of_sites(tables, "the data sets")
+    var = union.var
+    layers = {
+        key: union.stack([_matrix(part, key) for part in parts], absent_value(key))
+        for key in _count_keys(parts[0])
+    }
     if join == "inner":
-        shared = np.all([at >= 0 for at in columns], axis=0)
+        shared = np.bincount(np.concatenate(union.columns)) == len(parts)
         var = var[shared]
-        columns = [at[shared] for at in columns]
-
-    def joined(key: str) -> np.ndarray:
-        pieces = zip(parts, columns, strict=True)
-        return np.vstack([take_sites(_matrix(p, key), at, absent_value(key)) for p, at in pieces])
-
-    layers = {key: joined(key) for key in _count_keys(parts[0])}
+        layers = {key: matrix.compress(shared, axis=1) for key, matrix in layers.items()}
     total = layers.pop(keys.TOTAL, None)
     var = var.drop(columns=keys.MSPI, errors="ignore")
     if keys.MSPI in layers and (layers[keys.MSPI] == layers[keys.MSPI][0]).all():
         var[keys.MSPI] = layers.pop(keys.MSPI)[0]
-    return new_anndata(total, _stacked([frame(part.obs) for part in parts]), var, layers=layers)
+    obs = stacked_tables([frame(part.obs) for part in parts])
+    return new_anndata(total, obs, var, layers=layers)
 
 
 def _count_keys(adata: AnnData) -> list[str]:
@@ -121,13 +113,20 @@ def _check_joinable(parts: Sequence[AnnData]) -> None:
     check_distinct_samples([part.obs_names for part in parts], "data set")
 
 
+def _codes(var: pd.DataFrame, key: str, names: Sequence[str]) -> np.ndarray:
+    """Each site's strand or context, as a position among their names."""
+    if key not in var:
+        return np.full(len(var), UNSTATED, np.int8)
+    return as_categorical(var[key]).set_categories(pd.Index(names)).codes
+
+
 def _check_calls_agree(parts: Sequence[AnnData], tables: Sequence[pd.DataFrame]) -> None:
     agreement, contigs = Agreement(None), ContigNumbers()
     for number, (part, var) in enumerate(zip(parts, tables, strict=True), 1):
         places = contigs.number(var[keys.CHROM], var[keys.POS])
         order = np.argsort(places.loci, kind="stable")
         strand, context = (
-            pd.Index(names).get_indexer(pd.Index(var.get(key, [None] * len(var))))[order]
+            _codes(var, key, names)[order]
             for key, names in ((keys.STRAND, STRANDS), (keys.CONTEXT, CONTEXTS))
         )
         obs, total = frame(part.obs), _matrix(part, keys.TOTAL)
@@ -140,65 +139,7 @@ def _check_calls_agree(parts: Sequence[AnnData], tables: Sequence[pd.DataFrame])
                 depth=total.sum() / max(np.count_nonzero(total), 1),
                 formats=set(obs.get(keys.FORMAT, ())),
                 modifications=sorted(codes - {""}),
-                styles=Counter(map(naming_style, pd.unique(var[keys.CHROM].astype(str)))),
+                styles=Counter(map(naming_style, var[keys.CHROM].unique())),
                 contig=str(var[keys.CHROM].iloc[0]),
             )
         )
-
-
-def check_distinct_samples(names: Iterable[pd.Index], kind: str) -> None:
-    repeated = [name for name, n in Counter(n for each in names for n in each).items() if n > 1]
-    if repeated:
-        raise ValueError(
-            f"Sample '{repeated[0]}' is in more than one {kind}. Give each its own name; "
-            "pool_replicates can then add them up."
-        )
-
-
-def union_of_sites(tables: Sequence[pd.DataFrame], what: str) -> pd.DataFrame:
-    """One ``var`` of the sites of several, in order of first appearance."""
-    if len({has_places(table) for table in tables}) > 1:
-        raise ValueError(f"Only some of {what} have chrom and pos. Give them to all, or to none.")
-    var = tables[0].copy()
-    for number, table in enumerate(tables[1:], 2):
-        at = match_sites(var, table)
-        known = at >= 0
-        _check_same_genome(var, table, known, f"number {number} of {what}")
-        check_sites_agree(table[known], var.iloc[at[known]], what, _THE_SAME_EVERYWHERE)
-        for key in table.columns.difference(var.columns, sort=False):
-            var[key] = table[key].reset_index(drop=True).reindex(match_sites(table, var)).array
-        var = _stacked([var, table[~known]])
-    if has_places(var) and len(var) > len(tables[0]):
-        chrom = pd.Categorical(var[keys.CHROM], pd.Index(var[keys.CHROM].unique().tolist()))
-        named_by_place = var.index == join_names(chrom.astype(str), ":", var[keys.POS])
-        var[keys.CHROM] = ContigNumbers().number(chrom, var[keys.POS]).chrom
-        var.index = var.index.where(
-            ~named_by_place, join_names(var[keys.CHROM], ":", var[keys.POS])
-        )
-    return var
-
-
-def _check_same_genome(var: pd.DataFrame, new: pd.DataFrame, known: np.ndarray, what: str) -> None:
-    if min(len(var), len(new)) >= 100 and not known.any():
-        raise ValueError(
-            f"No site of {what} is among the others': '{new.index[0]}' against '{var.index[0]}'. "
-            "Use one genome build, and one set of contig names."
-        )
-
-
-def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Rows end to end. Categories stay categories, and a flag is False where it is absent."""
-    tables = [table for table in tables if len(table)]
-    kinds = {key: str(dtype) for table in tables for key, dtype in table.dtypes.items()}
-    categorical = [key for key, kind in kinds.items() if kind == "category"]
-    flags = [key for key, kind in kinds.items() if kind == "bool"]
-    filled = []
-    for table in tables:
-        table = table.astype({key: object for key in categorical if key in table})
-        filled.append(table.assign(**{str(key): False for key in flags if key not in table}))
-    joined = pd.concat(filled)
-    for key in joined.columns[joined.dtypes == np.dtype(object)]:
-        # Numbers in one table and words in another: h5ad cannot hold both in a column.
-        if pd.api.types.infer_dtype(joined[key]).startswith("mixed"):
-            joined[key] = joined[key].map(str, na_action="ignore").astype("category")
-    return joined.astype(dict.fromkeys(categorical, "category"))

@@ -50,10 +50,10 @@ class TextFile(NamedTuple):
     width: int  # the fields of most rows, hidden ones included
     hidden: int = 0  # leading columns that are not in ``rows``, and are not counted
 
-    def first_columns(self, n: int) -> list[pa.Array]:
+    def first_columns(self, n: int) -> list[pa.ChunkedArray]:
         """The first columns, whole, of a file without a header."""
         batches = list(self.batches(range(n), header=False))
-        return [pa.concat_arrays([batch[i] for batch in batches]) for i in range(n)]
+        return [pa.chunked_array([batch[i] for batch in batches]) for i in range(n)]
 
     def batches(self, columns: Sequence[int], *, header: bool) -> Iterator[Batch]:
         """Some columns, as text with nulls for what is missing, less the empty rows."""

@@ -1,7 +1,8 @@
 """Columns of text as numbers and labels, with errors that quote the cell."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,10 @@ from skmeth._layout.spellings import CODE, GROUPED, MISSING_SPELLINGS
 
 ABSENT = -1  # a count that the input does not give
 
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
-def whole_numbers(values: pa.Array, what: str, *, missing_ok: bool = False) -> np.ndarray:
+
+def whole_numbers(values: Column, what: str, *, missing_ok: bool = False) -> np.ndarray:
     """Counts or positions, with ``ABSENT`` for what is missing. ``what`` names the column."""
     try:
         numbers = values.cast(pa.int64())
@@ -27,7 +30,14 @@ def whole_numbers(values: pa.Array, what: str, *, missing_ok: bool = False) -> n
     return numbers.fill_null(ABSENT).to_numpy()
 
 
-def _whole_from_decimals(values: pa.Array, what: str) -> pa.Array:
+def narrow(counts: np.ndarray, *, terms: int = 1) -> np.ndarray:
+    """In 32 bits, if a sum of so many of the counts fits them."""
+    if counts.dtype.itemsize > 4 and counts.max(initial=0) <= np.iinfo(np.int32).max // terms:
+        return counts.astype(np.int32)
+    return counts
+
+
+def _whole_from_decimals(values: Column, what: str) -> pa.Array:
     text = pc.utf8_trim_whitespace(values.cast(pa.string()))
     grouped = pc.match_substring_regex(text, f"^{GROUPED}$")
     refuse(grouped, text, what, "Save numbers without thousands separators")
@@ -40,7 +50,7 @@ def _whole_from_decimals(values: pa.Array, what: str) -> pa.Array:
     return pa.array(floats, from_pandas=True).cast(pa.int64())
 
 
-def decimals(values: pa.Array, what: str) -> np.ndarray:
+def decimals(values: Column, what: str) -> np.ndarray:
     """Numbers with a decimal point or comma; NaN for what is missing."""
     try:
         numbers = values.cast(pa.float64())
@@ -53,21 +63,37 @@ def decimals(values: pa.Array, what: str) -> np.ndarray:
     return numbers.to_numpy(zero_copy_only=False)
 
 
-def labels(values: pa.Array) -> pd.Categorical:
+def labels(values: Column) -> pd.Categorical:
     """Text without surrounding blanks, by order of first appearance."""
     raw = values.cast(pa.string()).dictionary_encode()
-    trimmed = pc.utf8_trim_whitespace(raw.dictionary).dictionary_encode()
-    codes = trimmed.indices.take(raw.indices).fill_null(-1).to_numpy()
-    return pd.Categorical.from_codes(codes, trimmed.dictionary.to_pandas(), validate=False)
+    raw = raw.combine_chunks() if isinstance(raw, pa.ChunkedArray) else raw
+    names, codes = pc.utf8_trim_whitespace(raw.dictionary), raw.indices
+    if not names.equals(raw.dictionary):
+        trimmed = names.dictionary_encode()
+        names, codes = trimmed.dictionary, trimmed.indices.take(codes)
+    categories = pd.Index(names.to_pandas(deduplicate_objects=False))
+    return pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), categories, validate=False)
 
 
-def optional_labels(values: pa.Array) -> pd.Categorical:
+def one_label(text: str, n_rows: int) -> pd.Categorical:
+    names: pd.Index = pd.Index([text])
+    return pd.Categorical.from_codes(np.zeros(n_rows, np.int8), names)
+
+
+def upper_case(found: pd.Categorical) -> pd.Categorical:
+    """Labels in upper case, with their categories sorted."""
+    upper = pd.Categorical(found.categories.str.upper())
+    codes = np.append(upper.codes, upper.codes.dtype.type(-1))[found.codes]
+    return pd.Categorical.from_codes(codes, upper.categories, validate=False)
+
+
+def optional_labels(values: Column) -> pd.Categorical:
     """The same, with NaN for every spelling of "missing"."""
     found = labels(values)
     return found.remove_categories([name for name in MISSING_SPELLINGS if name in found.categories])
 
 
-def numbers_or_labels(values: pa.Array) -> np.ndarray | pd.Categorical:
+def numbers_or_labels(values: Column) -> np.ndarray | pd.Categorical:
     """A column that is only carried along: numbers if all are plain ones, and else its text."""
     if not pa.types.is_string(values.type) and not pa.types.is_large_string(values.type):
         return values.to_numpy(zero_copy_only=False)
@@ -79,6 +105,18 @@ def numbers_or_labels(values: pa.Array) -> np.ndarray | pd.Categorical:
     return labels(text)
 
 
+def for_each(texts: pd.Categorical, func: Callable[[str], object], dtype: type) -> np.ndarray:
+    """``func`` of each text, computed once for each that is distinct."""
+    return np.array([func(text) for text in texts.categories], dtype)[texts.codes]
+
+
+def elements(lists: pa.ListArray, rank: np.ndarray | int) -> pa.Array:
+    """One of each list; null where its rank is negative, or the list is too short."""
+    offsets = lists.offsets.to_numpy()
+    at = offsets[:-1] + rank
+    return lists.values.take(pa.array(at, mask=(at >= offsets[1:]) | (at < offsets[:-1])))
+
+
 def refuse_totals(names: Iterable[str], source: str) -> None:
     """A spreadsheet's last row of sums would pass for a site or a contig."""
     totals = [name for name in names if name.lower() in ("total", "sum", "grand total")]
@@ -86,9 +124,9 @@ def refuse_totals(names: Iterable[str], source: str) -> None:
         raise ValueError(f"{source} has a row of totals, '{totals[0]}'. Delete it.")
 
 
-def refuse(bad: pa.Array | np.ndarray, values: pa.Array, what: str, fix: str) -> None:
+def refuse(bad: Column | np.ndarray, values: Column, what: str, fix: str) -> None:
     """Raise for the first bad cell, if there is one."""
-    at = pc.index(pa.array(bad), True).as_py()
+    at = pc.index(pa.array(bad) if isinstance(bad, np.ndarray) else bad, True).as_py()
     if at >= 0:
         found = values[at].as_py()
         raise ValueError(f"{what} has {'an empty cell' if found is None else repr(found)}. {fix}.")

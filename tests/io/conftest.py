@@ -65,6 +65,7 @@ def write_vcf(tmp_path):
             "##fileformat=VCFv4.2",
             f"##contig=<ID={contig}>",
             '##FILTER=<ID=low,Description="">',
+            '##INFO=<ID=END,Number=1,Type=Integer,Description="">',
         ]
         lines += [
             f'##FORMAT=<ID={t},Description="">'

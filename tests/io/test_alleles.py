@@ -116,6 +116,26 @@ def test_replicate_arrays_and_cnvs(write_vcf, tmp_path):
         io.mask_cnvs(agreed, {"c": tmp_path / "calls.bed"})
 
 
+def test_a_simulated_read_counts_only_over_its_own_snp(write_bam, write_vcf):
+    snps = io.read_genotypes(write_vcf("x", "100 A G . GT 0/1", "103 A G . GT 0/1"))
+    placed = [
+        ("1:100:ref:0:+", 0, 99, 60, "6M"),
+        ("chr1:100:alt:0:-", 16, 95, 60, "6M"),
+        ("chr1:103:alt:0:+", 0, 99, 60, "6M"),
+        ("chr1:100:ref:1:+", 0, 101, 60, "6M"),
+        ("chr1:100:ref:2:+", 0, 97, 60, "3M1D3M"),
+        ("chr1:100:ref:3:+", 0, 99, 19, "6M"),
+        ("chr1:100:ref:4:+", 2048, 99, 60, "6M"),
+        ("chr1:101:ref:0:+", 0, 99, 60, "6M"),
+        ("another", 0, 99, 60, "6M"),
+    ]
+    reads = [(*each, "AAAAAA", "*") for each in placed]
+    flagged = io.flag_mapping_bias(snps, write_bam("a.bam", reads)).var
+    assert flagged[["mapped_ref", "mapped_alt"]].to_numpy().tolist() == [[1, 1], [0, 1]]
+    with pytest.raises(ValueError, match="no read of these SNPs"):
+        io.flag_mapping_bias(snps, write_bam("b.bam", reads[-2:]))
+
+
 def test_mapping_bias_with_a_real_aligner(genome, write_vcf, align, tmp_path):
     sequence, fasta = genome
     alt = {p: "ACGT"["ACGT".index(sequence[p - 1]) - 1] for p in (10, 3000, 6000)}

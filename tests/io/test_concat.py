@@ -51,3 +51,10 @@ def test_what_cannot_be_joined(counts):
         io.concat([one, counts([[4]], mc=[[1]])])
     with pytest.raises(ValueError, match="one genome build"):
         io.concat([tags("a", "1", range(1, 200), 5), tags("b", "NC_1", range(1, 200), 5)])
+
+
+def test_a_site_is_one_column_however_its_contig_is_spelled():
+    places = ("a", "chr1", [1, 2]), ("b", "1", [3]), ("c", "chr1", [3, 1])
+    joined = io.concat([tags(*each, mspi=5) for each in places])
+    assert joined.var_names.tolist() == ["chr1:1", "chr1:2", "chr1:3"]
+    assert joined.X.tolist() == [[3, 3, 0], [0, 0, 3], [3, 0, 3]]

@@ -165,21 +165,11 @@ def test_a_site_that_was_never_counted_is_no_zero(tmp_path, write_vcf):
         io.read_allele_counts(paths, genotypes=write_vcf("yx", "5 A T . GT 0/1 0/1"))
 
 
-def test_a_vcf_with_allele_depths(write_vcf):
-    vcf = write_vcf(
-        "abc",
-        "10 A G PASS GT:AD 0|1:3,4 1:0,9 0/0",
-        "20 A G,<*> . GT:AD ./.:1,1,0 0/0:0,0,0 0/1:.",
-        "30 A G,T . GT 0/1 0/2 1/2",
-        "40 AT A . GT 0/1 0/1 0/1",
-        "50 A G low GT 0/1 0/1 0/1",
-        "60 A G . GT 0/1 0/0 0/0",
-        "60 A T . GT 0/0 0/1 0/0",
-    )
-    snps = io.read_allele_counts(vcf)
-    assert snps.X.tolist() == [[7, 2], [9, 0], [0, 0]]
-    assert snps.layers["genotype"].tolist() == [[1, -1], [2, 0], [-1, -1]]
-    assert snps.uns["variants_left_out"] == {"multiallelic": 3, "not_a_snp": 1, "filtered": 1}
+def test_one_sample_without_a_name_may_have_many_sites():
+    table = pd.DataFrame({"chrom": "1", "pos": np.arange(300, 0, -1), "ref_count": 2**31})
+    snps = io.read_allele_counts(table.assign(alt_count=table["pos"]), genotypes="heterozygous")
+    assert snps.var_names[:2].tolist() == ["1:300", "1:299"]
+    np.testing.assert_array_equal(snps.X[0], 2**31 + table["pos"])
 
 
 def test_tag_tables_long_wide_and_stranded():
@@ -200,6 +190,25 @@ def test_tag_tables_long_wide_and_stranded():
     assert io.read_tag_counts(paired).layers["mspi"].tolist() == [[8], [9]]
     with pytest.raises(ValueError, match="no 'mspi' column for sample 'a'"):
         io.read_tag_counts(paired.drop(columns="a_mspi"))
+
+
+def test_a_long_table_may_be_in_any_order(tmp_path):
+    """It is longer than a batch of the parser, and counts sum past 32 bits in the last alone."""
+    rng = np.random.default_rng(0)
+    cells = pd.MultiIndex.from_product([list("abc"), ["chr2", "chr1"], range(1, 15_000)])
+    table = cells.to_frame(index=False, name=["sample", "chrom", "pos"]).sample(
+        80_000, random_state=0
+    )
+    table = table.assign(
+        meth=rng.integers(9, size=len(table)), unmeth=rng.integers(9, size=len(table))
+    )
+    table.iloc[-1, -2:] = 2**30 + 1
+    table.to_csv(tmp_path / "long.csv", index=False)
+    cpgs = io.read_bisulfite_table(tmp_path / "long.csv")
+    site = table["chrom"] + ":" + table["pos"].astype(str)
+    assert cpgs.var_names.tolist() == site.unique().tolist()
+    expected = pd.crosstab(table["sample"], site, table["meth"] + table["unmeth"], aggfunc="sum")
+    np.testing.assert_array_equal(cpgs.X, expected.fillna(0).loc[cpgs.obs_names, cpgs.var_names])
 
 
 def test_real_counts_from_gatk_and_bcftools(data):

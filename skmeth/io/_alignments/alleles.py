@@ -26,7 +26,7 @@ from skmeth.io._alignments.hits import Places, fragment_bases
 from skmeth.io._alignments.opening import check_index
 from skmeth.io._alignments.records import BASE_CODES, SAME
 from skmeth.io._alignments.walk import walk
-from skmeth.io._assemble import Sites, assemble, check_sites_agree, match_sites, site_table
+from skmeth.io._assemble import Sites, assemble, match_sites, site_table, sites_disagree
 from skmeth.io._fasta import read_reference
 from skmeth.io._files import PathLike, Paths, existing
 from skmeth.io._tables.cells import UNNAMED
@@ -216,10 +216,11 @@ def _all_heterozygous(variants: Genotypes) -> AnnData:
         listed = read_genotypes(variants)
         var, uns = listed.var, dict(listed.uns)
     else:
-        var, uns = snp_rows(read_table(variants)), {}
-        first = var[~var.index.duplicated()]
-        check_sites_agree(var, first.loc[var.index], "two rows of the list")
-        var = first
+        rows = snp_rows(read_table(variants))
+        for key in (key for key in (keys.REF, keys.ALT) if key in rows.details):
+            if (row := rows.first_dissent(rows.details[key])) is not None:
+                raise sites_disagree(rows.name(row), key, "two rows of the list")
+        var, uns = rows.var(), {}
     layers = {keys.GENOTYPE: np.ones((1, len(var)), np.int8)}
     return new_anndata(None, pd.DataFrame(index=[UNNAMED]), var.copy(), layers=layers, uns=uns)
 

@@ -5,6 +5,7 @@ that states it, and other modules read only the stretches that a row of ``READ``
 """
 
 import numpy as np
+import pyarrow as pa
 
 from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
 from skmeth._kernels.loops import loop, step
@@ -77,6 +78,15 @@ def five_prime_ends(reads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     operation = np.where(reverse, reads["last_operation"], reads["first_operation"])
     clipped = (operation >> 4).astype(np.int64) * (operation & 15 == SOFT_CLIP)
     return aligned, aligned + np.where(reverse, clipped, -clipped)
+
+
+def read_names(data: np.ndarray, reads: np.ndarray) -> pa.Array:
+    """Of reads that are in the order of their bytes."""
+    start = reads["first_byte"] + NAME_AT
+    edges = np.column_stack([start, start + data[reads["first_byte"] + 12] - 1]).ravel()
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]
+    names_and_gaps = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
+    return names_and_gaps.take(np.arange(0, len(edges), 2)).cast(pa.string())
 
 
 @step

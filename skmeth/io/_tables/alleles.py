@@ -11,12 +11,12 @@ from anndata import AnnData
 from skmeth._layout import keys
 from skmeth._parameters import check_option
 from skmeth.io._assemble import Sites, assemble, check_sites_agree, match_sites, take_sites
-from skmeth.io._concat import check_distinct_samples, union_of_sites
 from skmeth.io._files import Paths, named_paths
 from skmeth.io._tables.cells import locate_cells
 from skmeth.io._tables.matrices import part_and_total, sample_frame, spread
 from skmeth.io._tables.sheets import with_sample_sheet
 from skmeth.io._tables.table import Source, read_table
+from skmeth.io._union import check_distinct_samples, union_of_sites
 from skmeth.io._values import ABSENT
 from skmeth.io._variants.genotypes import (
     HETEROZYGOUS,
@@ -105,8 +105,7 @@ def read_allele_counts(
         names = [(name, "A count") for name in samples.index]
         rows = match_people(names, known.obs_names, people, samples)
         at = match_sites(known.var, counts.var, "the genotypes")
-        both = "the counts and the genotypes"
-        check_sites_agree(counts.var[at >= 0], known.var.iloc[at[at >= 0]], both)
+        check_sites_agree(counts.var, known.var, at, "the counts and the genotypes")
         genotype = take_sites(known.layers[keys.GENOTYPE][rows], at, keys.MISSING)
     elif people is not None:
         raise ValueError("people= says whose genotypes= each sample has. Give both, or neither.")
@@ -145,7 +144,7 @@ def _read_one(
     if "ref_count" not in cells.columns and "total" not in cells.columns:
         raise table.lacks("ref_count")
     alt, total = part_and_total(table, cells, rows, "alt_count", "ref_count")
-    genotype = np.full(len(alt), keys.MISSING, np.int8)
+    genotype = np.full(alt.shape, keys.MISSING, np.int8)
     if "genotype" in cells.columns:
         genotype = parse_genotypes(table, cells, rows, alleles)
     values = {keys.TOTAL: total, keys.ALT: alt, keys.GENOTYPE: genotype}
@@ -156,11 +155,12 @@ def _read_one(
 def _join(parts: list[_AlleleCounts]) -> _AlleleCounts:
     """Several files' samples, on the union of their sites."""
     check_distinct_samples([part.obs.index for part in parts], "file")
-    var = union_of_sites([part.var for part in parts], "the files")
-    placed = [(part, match_sites(part.var, var)) for part in parts]
+    union = union_of_sites([part.var for part in parts], "the files")
     matrices = {
-        key: np.vstack([take_sites(part.matrices[key], at, ABSENT) for part, at in placed])
+        key: union.stack([part.matrices[key] for part in parts], ABSENT)
         for key in parts[0].matrices
     }
     left_out = sum((Counter(part.left_out) for part in parts), Counter[str]())
-    return _AlleleCounts(pd.concat([part.obs for part in parts]), var, matrices, dict(left_out))
+    return _AlleleCounts(
+        pd.concat([part.obs for part in parts]), union.var, matrices, dict(left_out)
+    )

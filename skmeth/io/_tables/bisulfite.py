@@ -53,9 +53,10 @@ def read_bisulfite_table(
     cells = locate_cells(table, ["methylated", "total", "unmethylated"], ["strand", "context"])
     if "total" in cells.columns:  # which may hold reads that are neither
         cells.columns.pop("unmethylated", None)
-    rows = table.sites()
+    rows = table.rows()
     if stated := table.find("context"):
-        rows[keys.CONTEXT] = as_categories(context_codes(labels(table.data[stated])), CONTEXTS)
+        codes = context_codes(labels(table.data[stated]))
+        rows.details[keys.CONTEXT] = as_categories(codes, CONTEXTS)
     mc, total = part_and_total(table, cells, rows, "methylated", "unmethylated")
     values = {keys.MC: np.maximum(mc, 0), keys.TOTAL: np.maximum(total, 0)}
     var, counts = spread_by_strand(table, cells, rows, values, _add_strands)

@@ -16,8 +16,8 @@ from skmeth.io._tables.fields import (
     may_describe_sites,
     plain_name,
 )
-from skmeth.io._tables.table import Table
-from skmeth.io._values import labels
+from skmeth.io._tables.table import Rows, Table
+from skmeth.io._values import one_label
 
 UNNAMED = ""  # the sample of a table that names none
 
@@ -25,17 +25,18 @@ _ROWS_TO_TELL = 10  # with fewer, counts may be 1, 2, 3 or add up to another col
 
 
 class Cells(NamedTuple):
-    """Where values sit in a table: for each field, the columns to place end to end."""
+    """Where values sit in a table. Those of a field are taken as its columns x the rows."""
 
     samples: pd.Index
-    sample: np.ndarray  # of each value
-    row: np.ndarray
+    sample: np.ndarray  # broadcasts to that shape: a row in a long table, a column in a wide one
     columns: dict[str, list[str]]
     others: Sequence[str] = ()  # columns of a wide table that describe its sites
 
-    def describe(self, index: int, rows: pd.DataFrame) -> str:
-        sample, site = self.samples[self.sample[index]], rows.index[self.row[index]]
-        return f"for sample '{sample}' at site '{site}'"
+    def describe(self, bad: np.ndarray, rows: Rows) -> str:
+        """The first cell of a mask."""
+        column, row = divmod(int(bad.argmax()), bad.shape[1])
+        sample = self.samples[np.broadcast_to(self.sample, bad.shape)[column, row]]
+        return f"for sample '{sample}' at site '{rows.name(row)}'"
 
 
 def locate_cells(
@@ -44,7 +45,7 @@ def locate_cells(
     details: Sequence[str],
     *,
     samples: Sequence[str] | None = None,
-    could_be_sample: Callable[[pa.Array], bool] | None = None,
+    could_be_sample: Callable[[pa.ChunkedArray], bool] | None = None,
 ) -> Cells:
     """Locate per-sample fields, in a long table or in columns such as ``liver.mspi``.
 
@@ -76,7 +77,7 @@ def locate_cells(
                 f"sample's {fields[0]} column, beside {strays[:5]}. If all are samples, list "
                 "them as samples=; else drop the others."
             )
-        return _long_cells(table, fields, labels(pa.repeat(UNNAMED, table.n_rows)))
+        return _long_cells(table, fields, one_label(UNNAMED, table.n_rows))
     if could_be_sample and fields[0] not in found and not table.find("sample"):
         bare = rest if samples else _bare_samples(table, _sample_like(table, rest, could_be_sample))
         found[fields[0]] = {name: name for name in bare}
@@ -89,7 +90,7 @@ def locate_cells(
 
 def _long_cells(table: Table, fields: Sequence[str], sample: pd.Categorical) -> Cells:
     columns = {field: [name] for field in fields if (name := table.find(field))}
-    return Cells(sample.categories, sample.codes, np.arange(table.n_rows), columns)
+    return Cells(sample.categories, sample.codes[None], columns)
 
 
 def _sample_labels(table: Table, name: str) -> pd.Categorical:
@@ -121,11 +122,9 @@ def _wide_cells(
                 f"{list(table.data)[:20]}. Add it, or correct the name."
             )
         columns[field] = [named[sample] for sample in names]
-    sample = np.repeat(np.arange(len(names)), table.n_rows)
-    row = np.tile(np.arange(table.n_rows), len(names))
     others = [name for name in rest if name not in names and name != ROW_NAMES]
     _refuse_renamed_twins(table, others, {name for each in columns.values() for name in each})
-    return Cells(names, sample, row, columns, others)
+    return Cells(names, np.arange(len(names))[:, None], columns, others)
 
 
 def _refuse_renamed_twins(table: Table, others: Sequence[str], used: set[str]) -> None:
@@ -144,7 +143,7 @@ def _has_field(column: str) -> bool:
 
 
 def _sample_like(
-    table: Table, names: Collection[str], could_be_sample: Callable[[pa.Array], bool] | None
+    table: Table, names: Collection[str], could_be_sample: Callable[[pa.ChunkedArray], bool] | None
 ) -> list[str]:
     if could_be_sample is None:
         return []

@@ -53,7 +53,7 @@ def read_interval_table(path: PathLike, bed_columns: Sequence[str] = _BED_COLUMN
     return Table(str(path), _bed_columns(file, bed_columns[: len(first)]), {})
 
 
-def _bed_columns(file: TextFile, names: Sequence[str]) -> dict[str, pa.Array]:
+def _bed_columns(file: TextFile, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
     columns = file.first_columns(len(names))
     chrom = labels(columns[0])
     comments = [name for name in chrom.categories if is_comment(f"{name} ")]

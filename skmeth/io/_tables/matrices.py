@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from skmeth._genome.coordinates import distinct_loci
 from skmeth._layout import keys
 from skmeth._layout.outputs import with_storable_names
 from skmeth.io._tables.cells import UNNAMED, Cells
-from skmeth.io._tables.fields import (
-    ROW_NAMES,
-    plain_name,
-)
-from skmeth.io._tables.table import Table
+from skmeth.io._tables.fields import ROW_NAMES, plain_name
+from skmeth.io._tables.table import Rows, Table
 from skmeth.io._values import ABSENT, labels, numbers_or_labels
 
 MAX_CELLS = 2**31
@@ -28,18 +26,18 @@ class Spread(NamedTuple):
 
 
 def part_and_total(
-    table: Table, cells: Cells, rows: pd.DataFrame, field: str, complement: str
+    table: Table, cells: Cells, rows: Rows, field: str, complement: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """A count and the total that holds it, each ``ABSENT`` if either is missing.
 
     The total is the sum of the count and its complement, if the table has that.
     """
-    part = table.numbers(*cells.columns[field], missing_ok=True)
+    part = table.counts(cells.columns[field], missing_ok=True)
     if complement in cells.columns:
-        rest = table.numbers(*cells.columns[complement], missing_ok=True)
+        rest = table.counts(cells.columns[complement], missing_ok=True)
         total = np.where(rest == ABSENT, ABSENT, part + rest)
     elif "total" in cells.columns:
-        total = table.numbers(*cells.columns["total"], missing_ok=True)
+        total = table.counts(cells.columns["total"], missing_ok=True)
     else:
         raise table.lacks("total")
     absent = (part == ABSENT) | (total == ABSENT)
@@ -47,77 +45,66 @@ def part_and_total(
     if impossible.any():
         raise ValueError(
             f"{table.name} has more reads in '{field}' than in 'total' "
-            f"{cells.describe(int(impossible.argmax()), rows)}. The total must hold all reads."
+            f"{cells.describe(impossible, rows)}. The total must hold all reads."
         )
-    return np.where(absent, ABSENT, part), np.where(absent, ABSENT, total)
+    part[absent] = total[absent] = ABSENT
+    return part, total
 
 
-def spread(
-    table: Table, cells: Cells, rows: pd.DataFrame, values: Mapping[str, np.ndarray]
-) -> Spread:
+def spread(table: Table, cells: Cells, rows: Rows, values: Mapping[str, np.ndarray]) -> Spread:
     """Place each of ``values``, which has an entry for each cell, in a matrix."""
-    site, _ = pd.factorize(rows.index)
-    first = ~rows.index.duplicated()
-    var = rows[first].copy()
-    if not first.all():
-        _check_sites_agree(table, rows, site)
+    _check_sites_agree(table, rows)
+    var = rows.var()
     shape = len(cells.samples), len(var)
     if shape[0] * shape[1] > MAX_CELLS:
         raise ValueError(
             f"{table.name} has {shape[0]} samples x {shape[1]} sites, over the limit of 2**31 "
             "cells. Check the sample column, or read a chromosome at a time."
         )
-    at = cells.sample, site[cells.row]
-    if (cells.samples == UNNAMED).all():
-        _refuse_hidden_samples(table, cells, at[0] * len(var) + at[1], rows)
+    at = cells.sample * np.int64(len(var)) + rows.site
+    filled = np.zeros(shape[0] * shape[1], bool)
+    filled[at] = True
+    has_repeats = np.count_nonzero(filled) < at.size
+    if has_repeats and (cells.samples == UNNAMED).all():
+        _refuse_hidden_samples(table, cells, at[0], rows)
     matrices = {}
-    for field, column in values.items():
-        matrices[field] = np.full(shape, ABSENT, column.dtype)
-        matrices[field][at] = column
-        overwritten = matrices[field][at] != column
-        if overwritten.any():
+    for field, given in values.items():
+        matrix = np.full(len(filled), ABSENT, given.dtype)
+        matrix[at] = given
+        if has_repeats and (overwritten := matrix[at] != given).any():
             raise ValueError(
-                f"{table.name} has rows that disagree "
-                f"{cells.describe(int(overwritten.argmax()), rows)}. Keep one, or tell them apart "
-                "in a column 'sample'."
+                f"{table.name} has rows that disagree {cells.describe(overwritten, rows)}. Keep "
+                "one, or tell them apart in a column 'sample'."
             )
+        matrices[field] = matrix.reshape(shape)
     for name in cells.others:
         # In var, start and end are 0-based, which those of a table need not be.
         key = f"table_{name}" if name in (keys.START, keys.END, *var.columns) else name
-        var[key] = numbers_or_labels(table.data[name].filter(first))
+        var[key] = numbers_or_labels(table.data[name].take(rows.first))
     return Spread(with_storable_names(var), matrices)
 
 
-def _refuse_hidden_samples(
-    table: Table, cells: Cells, cell: np.ndarray, rows: pd.DataFrame
-) -> None:
+def _refuse_hidden_samples(table: Table, cells: Cells, cell: np.ndarray, rows: Rows) -> None:
     """Where no column names samples, one that tells a site's rows apart may do so unseen."""
-    number, distinct = pd.factorize(cell)
-    if len(distinct) == len(cell):
-        return
-    first = np.unique(number, return_index=True)[1][number]
+    number, first = distinct_loci(cell)
+    of_cells = rows._replace(site=number, first=first)
     read = table.site_columns() | {name for names in cells.columns.values() for name in names}
     for name in (name for name in table.data if name not in read and name != ROW_NAMES):
-        codes = labels(table.data[name]).codes
-        differs = codes != codes[first]
-        if differs.any():
+        if (row := of_cells.first_dissent(labels(table.data[name]))) is not None:
             raise ValueError(
-                f"{table.name} has rows for site '{rows.index[differs][0]}' that differ in "
+                f"{table.name} has rows for site '{rows.name(row)}' that differ in "
                 f"'{name}'. If that column names samples, call it 'sample'; else keep one row."
             )
 
 
-def _check_sites_agree(table: Table, rows: pd.DataFrame, site: np.ndarray) -> None:
-    first = np.flatnonzero(~rows.index.duplicated())
-    for field in rows.columns.intersection(_ONE_FOR_A_SITE):
+def _check_sites_agree(table: Table, rows: Rows) -> None:
+    for field in (field for field in rows.details if field in _ONE_FOR_A_SITE):
         if field == keys.ID and plain_name(table.require("site")) not in ("id", "name"):
             continue  # only these may turn out to name people
-        codes = pd.Categorical(rows[field]).codes
-        differs = codes != codes[first][site]
-        if differs.any():
+        if (row := rows.first_dissent(rows.details[field])) is not None:
             hint = " If that column names samples, call it 'sample'." if field == keys.ID else ""
             raise ValueError(
-                f"{table.name} gives site '{rows.index[differs][0]}' more than one {field}. "
+                f"{table.name} gives site '{rows.name(row)}' more than one {field}. "
                 f"Keep one, or drop the site.{hint}"
             )
 
@@ -125,7 +112,7 @@ def _check_sites_agree(table: Table, rows: pd.DataFrame, site: np.ndarray) -> No
 def spread_by_strand(
     table: Table,
     cells: Cells,
-    rows: pd.DataFrame,
+    rows: Rows,
     values: Mapping[str, np.ndarray],
     combine: Callable[[np.ndarray], np.ndarray],
 ) -> Spread:
@@ -137,18 +124,18 @@ def spread_by_strand(
     column = table.find("strand")
     if column is None:
         return spread(table, cells, rows, values)
-    strand = pd.Series(labels(table.data[column]), rows.index)
-    if len(strand.cat.categories) > len("+-.*"):
+    strand = labels(table.data[column])
+    if len(strand.categories) > len("+-.*"):
         raise ValueError(f"{table.where(column)} does not hold strands. Rename it.")
-    if rows.index.is_unique:
-        return spread(table, cells, rows.assign(**{keys.STRAND: strand}), values)
-    code, marks = pd.factorize(strand, use_na_sentinel=False)
-    each = cells.sample.astype(int) * len(marks) + code[cells.row]
+    if rows.are_distinct:
+        stranded = rows._replace(details=rows.details | {keys.STRAND: strand})
+        return spread(table, cells, stranded, values)
+    code, marks = pd.factorize(pd.Series(strand), use_na_sentinel=False)
+    each = cells.sample.astype(int) * len(marks) + code
     apart = cells._replace(samples=cells.samples.repeat(len(marks)), sample=each)
     var, matrices = spread(table, apart, rows, values)
-    site, _ = pd.factorize(rows.index)
     seen = np.zeros((len(marks), len(var)), bool)
-    seen[code, site] = True
+    seen[code, rows.site] = True
     only = np.asarray(marks, object)[seen.argmax(axis=0)]
     var[keys.STRAND] = pd.Categorical(np.where(seen.sum(axis=0) > 1, ".", only))
     shape = len(cells.samples), len(marks), len(var)
@@ -165,7 +152,7 @@ def sample_frame(table: Table, cells: Cells, default: str) -> pd.DataFrame:
 
 
 def one_for_each_sample(what: str, values: pd.Series, cells: Cells) -> pd.Series:
-    by_sample = values.groupby(cells.sample)
+    by_sample = values.groupby(cells.sample[0])
     if by_sample.nunique().max() > 1:
         raise ValueError(f"{what} varies within a sample. Give one value for each.")
     return by_sample.first()

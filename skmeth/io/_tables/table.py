@@ -2,19 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from skmeth._genome.coordinates import CONTIG_SPAN, ContigNumbers
+from skmeth._genome.coordinates import CONTIG_SPAN, ContigNumbers, distinct_loci
 from skmeth._layout import keys
 from skmeth._layout.sites import site_frame
 from skmeth.io._files import PathLike
 from skmeth.io._tables.fields import FIELDS, ROW_NAMES, plain_name
 from skmeth.io._text import open_text
-from skmeth.io._values import labels, refuse, refuse_totals, whole_numbers
+from skmeth.io._values import labels, narrow, refuse, refuse_totals, whole_numbers
 
 Source: TypeAlias = PathLike | pd.DataFrame
 
@@ -24,10 +24,40 @@ _NO_START = (
 )
 
 
+class Rows(NamedTuple):
+    """The site of each of a table's rows. A long table has many rows for each."""
+
+    sites: pd.DataFrame  # the distinct ones by first appearance, named by any coordinates
+    site: np.ndarray  # of each row
+    first: np.ndarray  # each site's first row
+    details: dict[str, pd.Categorical]  # by row, what the table says of its site
+
+    @property
+    def are_distinct(self) -> bool:
+        return len(self.first) == len(self.site)
+
+    def name(self, row: int) -> str:
+        return str(self.sites.index[self.site[row]])
+
+    def var(self) -> pd.DataFrame:
+        """Each site, with the details of its first row."""
+        var = self.sites.copy()
+        for key, values in self.details.items():
+            var[key] = values[self.first]
+        return var
+
+    def first_dissent(self, values: pd.Categorical) -> int | None:
+        """The first row whose value is not that of its site's first row."""
+        differs = values.codes != values.codes[self.first][self.site]
+        return int(differs.argmax()) if differs.any() else None
+
+
 class Table:
     """Finds columns by field: by ``columns`` (field: name there), else by the usual names."""
 
-    def __init__(self, name: str, data: dict[str, pa.Array], columns: Mapping[str, str]) -> None:
+    def __init__(
+        self, name: str, data: dict[str, pa.ChunkedArray], columns: Mapping[str, str]
+    ) -> None:
         self.name = name
         self.data = data
         self.given = dict(columns)
@@ -80,33 +110,39 @@ class Table:
         refuse(empty, self.data[name], self.where(name), "Fill it in, or drop the row")
         return values
 
-    def numbers(self, *names: str, missing_ok: bool = False) -> np.ndarray:
-        """Whole numbers, from these columns end to end."""
-        read = [whole_numbers(self.data[n], self.where(n), missing_ok=missing_ok) for n in names]
-        return np.concatenate(read)
+    def numbers(self, name: str) -> np.ndarray:
+        return whole_numbers(self.data[name], self.where(name))
+
+    def counts(self, names: Sequence[str], *, missing_ok: bool = False) -> np.ndarray:
+        """Columns x rows, in 32 bits if the sum of any two of them fits."""
+        columns = (whole_numbers(self.data[n], self.where(n), missing_ok=missing_ok) for n in names)
+        return np.stack([narrow(column, terms=2) for column in columns])
 
     def contigs(self) -> pd.Categorical:
         chrom = self.text(self.require("chrom"))
         refuse_totals(chrom.categories, self.name)
         return chrom
 
-    def sites(self, details: Iterable[str] = ()) -> pd.DataFrame:
-        """Each row's site, named by its coordinates where it has them, and further fields."""
+    def rows(self, details: Iterable[str] = ()) -> Rows:
+        """Each row's site, and those of some further fields that the table has."""
         label = self.find("site")
+        found = {}
         if self.find("pos") or (self.find("chrom") and not label):
-            rows = site_frame(ContigNumbers().number(self.contigs(), self._positions()))
+            places = ContigNumbers().number(self.contigs(), self._positions())
+            site, first = distinct_loci(places.loci)
+            sites = site_frame(places._replace(loci=places.loci[first]))
             if label:
-                rows[keys.ID] = labels(self.data[label])
+                found[keys.ID] = labels(self.data[label])
         else:
-            rows = pd.DataFrame(index=pd.Index(np.asarray(self.text(self.require("site")))))
-            refuse_totals(rows.index[-1:], self.name)
-        for field in details:
-            if name := self.find(field):
-                rows[field] = self.text(name)
-        return rows
+            names = self.text(self.require("site"))
+            refuse_totals(names[-1:], self.name)
+            site, first = distinct_loci(names.codes.astype(np.int64))
+            sites = pd.DataFrame(index=pd.Index(np.asarray(names[first])))
+        found |= {field: self.text(name) for field in details if (name := self.find(field))}
+        return Rows(sites, site, first, found)
 
     def site_columns(self) -> set[str]:
-        """The columns that :meth:`sites` reads."""
+        """The columns that :meth:`rows` reads."""
         fields = ("site", "chrom", "pos") if self.find("pos") else ("site",)
         return {name for field in fields if (name := self.find(field))}
 
@@ -128,7 +164,7 @@ def read_table(source: Source, columns: Mapping[str, str] | None = None) -> Tabl
     return Table(str(source), _from_file(source), columns or {})
 
 
-def _from_frame(frame: pd.DataFrame) -> dict[str, pa.Array]:
+def _from_frame(frame: pd.DataFrame) -> dict[str, pa.ChunkedArray]:
     frame = frame.rename(columns=str)
     _check_distinct("The table", list(frame.columns))
     if any(frame.index.names) or pd.api.types.is_string_dtype(frame.index):
@@ -140,10 +176,10 @@ def _from_frame(frame: pd.DataFrame) -> dict[str, pa.Array]:
         for name, values in frame.dropna(how="all").items()
     }
     table = pa.table(typed)
-    return {name: table[name].combine_chunks() for name in typed}
+    return {name: table[name] for name in typed}
 
 
-def _from_file(path: PathLike) -> dict[str, pa.Array]:
+def _from_file(path: PathLike) -> dict[str, pa.ChunkedArray]:
     file = open_text(path)
     header, *body = file.rows
     if body and len(body[0]) == len(header) + 1:
@@ -159,7 +195,7 @@ def _from_file(path: PathLike) -> dict[str, pa.Array]:
     batches = list(file.batches(range(len(header)), header=True))
     data = {}
     for i, name in enumerate(header):
-        values = pa.chunked_array([batch[i] for batch in batches], pa.string()).combine_chunks()
+        values = pa.chunked_array([batch[i] for batch in batches], pa.string())
         if name:
             data[name] = values
         elif any(labels(values).categories):

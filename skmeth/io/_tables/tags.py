@@ -63,12 +63,12 @@ def read_tag_counts(
         samples=[samples] if isinstance(samples, str) else samples,
         could_be_sample=_holds_numbers,
     )
-    rows = table.sites()
+    rows = table.rows()
     if region := table.find("region"):
-        rows[keys.REGION] = optional_labels(table.data[region])
-    values = {field: table.numbers(*names) for field, names in cells.columns.items()}
+        rows.details[keys.REGION] = optional_labels(table.data[region])
+    values = {field: table.counts(names) for field, names in cells.columns.items()}
     if "mspi" not in values and (shared := table.find("mspi")):
-        values["mspi"] = table.numbers(shared)[cells.row]
+        values["mspi"] = np.broadcast_to(table.counts([shared]), values["hpaii"].shape)
     var, tags = spread_by_strand(table, cells, rows, values, _larger_strand)
 
     layers = {}
@@ -87,7 +87,7 @@ def read_tag_counts(
     return assemble(np.maximum(tags["hpaii"], 0), layers, described, var, sites, obs)
 
 
-def _holds_numbers(values: pa.Array) -> bool:
+def _holds_numbers(values: pa.ChunkedArray) -> bool:
     return mostly_numbers(pd.Series(optional_labels(values[:1000])).dropna().astype(str))
 
 

@@ -1,22 +1,23 @@
 """The bases that a VCF's alleles change, and who carries them."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from scipy import sparse
 
-from skmeth._genome.contigs import plain_contig
-from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
+from skmeth._genome.coordinates import Coordinates
+from skmeth._genome.intervals import expand_ranges
 from skmeth.io._files import PathLike
 from skmeth.io._tables.cells import UNNAMED
-from skmeth.io._variants.vcf import format_field, open_vcf, passes
+from skmeth.io._values import labels
+from skmeth.io._variants.records import ALT, CHROM, REF, Records, open_vcf
 
 DELETED, INSERTED = b"-", b"+"  # in place of a new base; an insertion follows its position
 _SEQUENCE = re.compile("[ACGTN]+")
+_CHANGE = np.dtype([("locus", np.int64), ("ref", "S1"), ("alt", "S1"), ("allele", np.int32)])
 
 
 class Changes(NamedTuple):
@@ -32,59 +33,66 @@ class Changes(NamedTuple):
 def read_changes(path: PathLike, sites: Coordinates, reach: int) -> Changes:
     """Those within ``reach`` bases of a site, from records and calls that passed their filters."""
     ascending = np.sort(sites.loci)
-    start_of = {plain_contig(name): i * CONTIG_SPAN for i, name in enumerate(sites.contigs)}
-    rows: list[tuple[int, bytes, bytes]] = []
-    carriers: list[list[int]] = []
-    contigs: dict[str, int | None] = {}
+    contigs: dict[str, None] = {}
+    is_shared = False
     with open_vcf(path) as vcf:
-        people = pd.Index(list(vcf.header.samples) or [UNNAMED], dtype=object)
-        for record in vcf:
-            if record.chrom not in contigs:
-                contigs[record.chrom] = start_of.get(plain_contig(record.chrom))
-            if (start := contigs[record.chrom]) is None:
-                continue
-            locus = start + record.pos
-            at = ascending.searchsorted(locus - reach)
-            if at == len(ascending) or ascending[at] >= locus + record.rlen + reach:
-                continue
-            for ref, alt, who in _alleles(str(record).rstrip("\n").split("\t")):
-                for offset, old, new in _changed_bases(ref, alt):
-                    rows.append((locus + offset, old, new))
-                    carriers.append(who)
-    if all(start is None for start in contigs.values()):
+        people = vcf.samples if len(vcf.samples) else pd.Index([UNNAMED], dtype=object)
+        tables = [np.empty(0, _CHANGE)]
+        carriers = [sparse.csr_array((0, len(people)), dtype=bool)]
+        for records in vcf.batches:
+            chrom = records.labels(CHROM)
+            contigs |= dict.fromkeys(chrom.categories)
+            loci = sites.locate(chrom, records.positions())
+            is_shared |= bool((loci >= 0).any())
+            ends = loci + pc.binary_length(records.text(REF)).to_numpy()
+            first, last = np.searchsorted(ascending, [loci - reach, ends + reach])
+            near = (loci >= 0) & (first < last) & records.passed()
+            if near.any():
+                table, who = _changes(records.where(near), loci[near])
+                tables.append(table)
+                carriers.append(who)
+    if not is_shared:
         raise ValueError(
             f"No variant of {path} is on a contig of the sites: {list(contigs)[:3]} against "
             f"{list(sites.contigs[:3])}. Use the same genome build and contig names for both."
         )
-    table = np.array(rows, [("locus", np.int64), ("ref", "S1"), ("alt", "S1")])
-    columns = np.fromiter((person for each in carriers for person in each), np.int64)
-    bounds = np.cumsum([0, *map(len, carriers)])
-    matrix = sparse.csr_array(
-        (np.ones(bounds[-1], bool), columns, bounds), (len(rows), len(people))
-    )
+    table = np.concatenate(tables)
+    matrix = sparse.csr_array(sparse.vstack(carriers, "csr"))
     return Changes(table["locus"], table["ref"], table["alt"], matrix, people)
 
 
-def _alleles(fields: list[str]) -> Iterator[tuple[str, str, list[int]]]:
-    """REF, and each ALT that is spelled out and that someone carries, with its carriers."""
-    ref, alts, _, status = fields[3:7]
-    if not passes(status):
-        return
-    calls = fields[9:]
-    tags = fields[8].split(":") if calls else []
-    if calls and "GT" not in tags:
-        raise ValueError(f"the record at {fields[0]}:{fields[1]} has samples, and no GT for them")
-    judged = zip(format_field(calls, tags, "GT"), format_field(calls, tags, "FT"), strict=True)
-    carried = [_carried(call) if passes(verdict) else () for call, verdict in judged]
-    for number, alt in enumerate(alts.upper().split(","), 1):
-        who = [i for i, each in enumerate(carried) if str(number) in each] if calls else [0]
-        if who and _SEQUENCE.fullmatch(alt):
-            yield ref.upper(), alt, who
+def _changes(records: Records, loci: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+    """Rows of ``_CHANGE`` for the alleles that someone carries, and their carriers."""
+    # Each distinct pair of REF and ALT is worked out once, and SNPs have few.
+    pairs = labels(pc.binary_join_element_wise(records.text(REF), records.text(ALT), ","))
+    by_pair = [_pair_changes(*pair.upper().split(",")) for pair in pairs.categories]
+    bounds = np.cumsum([0, *map(len, by_pair)])
+    rows, offsets = expand_ranges(bounds[:-1][pairs.codes], bounds[1:][pairs.codes])
+    record = np.repeat(np.arange(len(loci)), np.diff(offsets))
+    table = np.array([change for each in by_pair for change in each], _CHANGE)[rows]
+    table["locus"] += loci[record]
+    carriers = _carriers(records, record, table["allele"])
+    carried = carriers.any(axis=1)
+    return table[carried], sparse.csr_array(carriers[carried])
 
 
-@cache
-def _carried(call: str) -> tuple[str, ...]:
-    return tuple(re.split("[/|]", call))
+def _pair_changes(ref: str, *alts: str) -> list[tuple[int, bytes, bytes, int]]:
+    """Rows of ``_CHANGE``, counted from the start of REF, for each ALT that is spelled out."""
+    spelled = ((number, alt) for number, alt in enumerate(alts, 1) if _SEQUENCE.fullmatch(alt))
+    return [(*change, number) for number, alt in spelled for change in _changed_bases(ref, alt)]
+
+
+def _carriers(records: Records, record: np.ndarray, allele: np.ndarray) -> np.ndarray:
+    """Whether each person carries each of some alleles, given by record and number."""
+    if not records.shape[1]:
+        return np.ones((len(record), 1), bool)
+    records.refuse(~records.have("GT"), "has samples, and no GT for them")
+    calls = records.genotypes
+    numbers = [str(number) for number in range(allele.max(initial=0) + 1)]
+    alleles = [re.split("[/|]", call) for call in calls.categories]
+    holds = np.array([[number in each for each in alleles] for number in numbers])
+    codes = calls.codes.reshape(records.shape)
+    return holds[allele[:, None], codes[record]] & records.calls_passed()[record]
 
 
 def _changed_bases(ref: str, alt: str) -> list[tuple[int, bytes, bytes]]:

@@ -12,11 +12,11 @@ from anndata import AnnData
 from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
 from skmeth._layout.spellings import MISSING_SPELLINGS
-from skmeth.io._assemble import match_sites
+from skmeth.io._assemble import check_distinct_sites, match_sites
 from skmeth.io._tables.cells import Cells, locate_cells
 from skmeth.io._tables.matrices import spread
-from skmeth.io._tables.table import Source, Table, read_table
-from skmeth.io._values import labels
+from skmeth.io._tables.table import Rows, Source, Table, read_table
+from skmeth.io._values import labels, one_label, upper_case
 from skmeth.io._variants.vcf import is_vcf, read_vcf
 
 Genotypes: TypeAlias = Source | AnnData
@@ -106,19 +106,19 @@ def refuse_for_vcf(path: object, **parameters: object) -> None:
         raise ValueError(f"{path} is a VCF, and {given[0]}= is for tables. Leave it out.")
 
 
-def _holds_genotypes(values: pa.Array) -> bool:
+def _holds_genotypes(values: pa.ChunkedArray) -> bool:
     """Whether most cells are genotypes. The parser then names any that is not."""
     calls = pd.Series(labels(values[:1000])).dropna().astype(str).str.upper()
     calls = calls[~calls.isin(_NO_CALL)]
     return bool(2 * calls.str.fullmatch(_CALL).sum() >= len(calls))
 
 
-def snp_rows(table: Table) -> pd.DataFrame:
-    rows = table.sites([keys.REF, keys.ALT])
-    for key in rows.columns.intersection([keys.REF, keys.ALT]):
-        rows[key] = rows[key].str.upper().astype("category")
+def snp_rows(table: Table) -> Rows:
+    rows = table.rows([keys.REF, keys.ALT])
+    for key in {keys.REF, keys.ALT} & set(rows.details):
+        rows.details[key] = upper_case(rows.details[key])
     if strand := table.find("strand"):
-        rows[keys.STRAND] = labels(table.data[strand])
+        rows.details[keys.STRAND] = labels(table.data[strand])
     return rows
 
 
@@ -129,12 +129,11 @@ def require_snp_columns(var: pd.DataFrame, source: Genotypes) -> None:
         raise ValueError(f"{name} has no '{absent[0]}'. SNPs need chrom, pos, ref and alt here.")
 
 
-def parse_genotypes(
-    table: Table, cells: Cells, rows: pd.DataFrame, alleles: Source | None
-) -> np.ndarray:
+def parse_genotypes(table: Table, cells: Cells, rows: Rows, alleles: Source | None) -> np.ndarray:
     """Copies of ALT, for each of ``cells``."""
     names = cells.columns["genotype"]
-    calls = labels(pa.concat_arrays([table.data[name].cast(pa.string()) for name in names]))
+    columns = (table.data[name].cast(pa.string()) for name in names)
+    calls = labels(pa.chunked_array([chunk for each in columns for chunk in each.chunks]))
     bases = _alleles_by_row(table, rows, alleles)
     if "allele_a" not in bases and calls.categories.str.fullmatch("(?i)[AB]/?B").any():
         raise ValueError(
@@ -142,37 +141,57 @@ def parse_genotypes(
             "alleles=, a table of each SNP's allele_a and allele_b."
         )
     # Each distinct pair of a call and a SNP's alleles is parsed once.
-    kind, kinds = pd.MultiIndex.from_frame(bases.astype(object).fillna("")).factorize()
-    texts = [*calls.categories.str.upper(), ""]  # the last is for an empty cell, whose code is -1
-    call = calls.codes % np.int64(len(texts))
-    pair, pairs = pd.factorize(kind[cells.row] * len(texts) + call)
+    kind, kinds = _kinds_of_snp(list(bases.values()))
+    texts = ["", *calls.categories.str.upper()]  # the first is for an empty cell, whose code is -1
+    pair, pairs = pd.factorize(
+        (kind * len(texts) + 1 + calls.codes.reshape(len(names), -1)).ravel()
+    )
     parsed = [_copies(texts[i % len(texts)], *kinds[i // len(texts)]) for i in pairs]
-    copies = np.array(parsed, np.int8)[pair]
-    if (copies == _UNKNOWN).any():
-        first = int((copies == _UNKNOWN).argmax())
+    copies = np.array(parsed, np.int8)[pair].reshape(len(names), -1)
+    if (unknown := copies == _UNKNOWN).any():
+        first = int(unknown.argmax())
         raise ValueError(
-            f"{table.name} has the unknown genotype '{calls[first]}' {cells.describe(first, rows)},"
-            f" whose alleles are {kinds[kind[cells.row[first]]]}. Give 0, 1 or 2, 0/1, or bases "
-            "that match the ref and alt columns; if this is a strand flip, give forward-strand "
-            "bases; and for a list of heterozygous SNPs, use count_alleles(heterozygous=True)."
+            f"{table.name} has the unknown genotype '{calls[first]}' "
+            f"{cells.describe(unknown, rows)}, whose alleles are "
+            f"{kinds[kind[first % table.n_rows]]}. Give 0, 1 or 2, 0/1, or bases that match the "
+            "ref and alt columns; if this is a strand flip, give forward-strand bases; and for a "
+            "list of heterozygous SNPs, use count_alleles(heterozygous=True)."
         )
     return copies
 
 
-def _alleles_by_row(table: Table, rows: pd.DataFrame, alleles: Source | None) -> pd.DataFrame:
+def _alleles_by_row(table: Table, rows: Rows, alleles: Source | None) -> dict[str, pd.Categorical]:
     """REF and ALT, and an array's A and B if they are given."""
-    bases = rows.reindex(columns=[keys.REF, keys.ALT])
+    unstated = one_label("", table.n_rows)
+    bases = {key: rows.details.get(key, unstated) for key in (keys.REF, keys.ALT)}
     if alleles is not None:
         chip = read_table(alleles)
-        at = match_sites(chip.sites(), rows, chip.name)
+        probes = chip.rows()
+        check_distinct_sites(probes.site, probes.name)
+        at = match_sites(probes.sites, rows.var(), chip.name)[rows.site]
     elif table.find("allele_a"):
-        chip, at = table, np.arange(len(rows))
+        chip, at = table, np.arange(table.n_rows)
     else:
         return bases
     for field in ("allele_a", "allele_b"):
-        letters = np.asarray(pd.Series(chip.text(chip.require(field))).str.upper())
-        bases[field] = np.where(at >= 0, letters[at], "?")
+        letters = upper_case(chip.text(chip.require(field)))
+        letters = letters.set_categories(letters.categories.union(["?"]))
+        bases[field] = letters.take(at, allow_fill=True, fill_value="?")
     return bases
+
+
+def _kinds_of_snp(bases: Sequence[pd.Categorical]) -> tuple[np.ndarray, list[tuple[str, ...]]]:
+    """A number for each row's alleles, and those by number."""
+    kind = np.zeros(len(bases[0]), np.int64)
+    kinds: list[tuple[str, ...]] = [()]
+    for allele in bases:
+        letters = list(allele.categories)
+        if len(letters) > 1:
+            kind, found = pd.factorize(kind * len(letters) + allele.codes)
+        else:
+            found = np.arange(len(kinds))
+        kinds = [(*kinds[i // len(letters)], letters[i % len(letters)]) for i in found]
+    return kind, kinds
 
 
 def _copies(call: str, ref: str, alt: str, *chip: str) -> int:
@@ -191,10 +210,11 @@ def _copies(call: str, ref: str, alt: str, *chip: str) -> int:
 def check_reads_match(adata: AnnData) -> None:
     """Raise for samples whose reads contradict their homozygous genotypes."""
     suspects = {}
+    totals, alts, genotypes = adata.X, adata.layers[keys.ALT], adata.layers[keys.GENOTYPE]
     for j, name in enumerate(adata.obs_names):
-        total, alt = adata.X[j], adata.layers[keys.ALT][j]
+        total, alt, genotype = totals[j], alts[j], genotypes[j]
         for copies in (0, 2):  # apart, or the many true 0s at rare variants would hide a swap
-            cells = (adata.layers[keys.GENOTYPE][j] == copies) & (total > 0)
+            cells = np.flatnonzero((genotype == copies) & (total > 0))
             wrong = np.abs(alt[cells] / total[cells] - copies / 2)
             if len(wrong) < _FEWEST_HOMOZYGOTES:
                 continue

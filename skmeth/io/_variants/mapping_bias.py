@@ -1,11 +1,13 @@
 """Degner et al.'s (2009) correction for reads that map better with one allele than the other."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from anndata import AnnData
 
 from skmeth._genome.contigs import plain_contig
@@ -14,16 +16,22 @@ from skmeth._layout import keys
 from skmeth._layout.outputs import copy_sites
 from skmeth._layout.sites import site_places
 from skmeth._parameters import check_between, check_whole
-from skmeth.io._alignments.opening import alignments
+from skmeth.io._alignments.axis import OFF_AXIS, Axis
+from skmeth.io._alignments.batches import Batch
+from skmeth.io._alignments.fragments import Filters
+from skmeth.io._alignments.headers import read_headers
+from skmeth.io._alignments.hits import Places, find_hits
+from skmeth.io._alignments.records import IS_SUPPLEMENTARY, read_names
+from skmeth.io._alignments.verdicts import KEPT
+from skmeth.io._alignments.walk import walk
 from skmeth.io._fasta import contigs, read_reference
 from skmeth.io._files import PathLike, existing, write_text
+from skmeth.io._values import elements, for_each, labels
 from skmeth.io._variants.genotypes import Genotypes, read_genotypes, require_snp_columns
 
 _READ_COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
 _MASKING_BASES = np.array([b"A", b"C", b"G", b"T"])
 _LINE = 60
-_READ_NAME = re.compile(r"^(.+):(\d+):(ref|alt):")  # of a simulated read
-_NOT_PRIMARY = 0x904  # unmapped, secondary or supplementary
 
 
 def write_masked_reference(fasta: PathLike, variants: Genotypes, path: PathLike) -> None:
@@ -180,28 +188,45 @@ def flag_mapping_bias(
 
 def _mapped_back(var: pd.DataFrame, path: str, fasta: str | None, min_mapq: int) -> np.ndarray:
     """The simulated reads that cover their own SNP: REF and ALT x SNPs."""
-    places = zip(var[keys.CHROM], var[keys.POS], strict=True)
-    column = {(plain_contig(chrom), int(pos)): i for i, (chrom, pos) in enumerate(places)}
+    (header,) = read_headers(path, fasta)
+    axis = Axis([header])
+    at = axis.locate(site_places(var))
+    places = zip(map(plain_contig, var[keys.CHROM]), map(str, var[keys.POS]), strict=True)
+    columns = {place: column for column, place in enumerate(places)}
+    tally = partial(_tally, columns=columns, at=at, snps=Places.of(np.unique(at[at != OFF_AXIS])))
     mapped = np.zeros((2, len(var)), int)
     any_of_ours = False
-    with alignments(path, fasta) as reads:
-        for read in reads.fetch(until_eof=True):
-            name = _READ_NAME.match(read.query_name or "")
-            if name is None:
-                continue
-            contig, pos = plain_contig(name[1]), int(name[2])
-            if (contig, pos) not in column:
-                continue
-            any_of_ours = True
-            if read.flag & _NOT_PRIMARY or read.mapping_quality < min_mapq:
-                continue
-            if plain_contig(read.reference_name) == contig and read.get_overlap(pos - 1, pos):
-                mapped[int(name[3] == keys.ALT), column[contig, pos]] += 1
+    for allele, column, has_ours in walk(header, axis, tally, Filters(min_mapq), join_mates=False):
+        np.add.at(mapped.reshape(-1), allele * len(var) + column, 1)
+        any_of_ours |= has_ours
     if not any_of_ours:
         raise ValueError(
             f"{path} has no read of these SNPs. Align the file from write_allele_reads."
         )
     return mapped
+
+
+def _tally(
+    batch: Batch, columns: Mapping[tuple[str, str], int], at: np.ndarray, snps: Places
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The allele and the SNP of each read that came back, and whether any is of these SNPs."""
+
+    def column_of(place: str) -> int:
+        contig, _, pos = place.rpartition(":")
+        return columns.get((plain_contig(contig), pos), -1)
+
+    # A name is the SNP's place, the allele, the start and the strand.
+    parts = pc.split_pattern(read_names(batch.data, batch.reads), ":", max_splits=3, reverse=True)
+    column = for_each(labels(elements(parts, 0)), column_of, int)
+    allele = (
+        pc.index_in(elements(parts, 1), pa.array([keys.REF, keys.ALT])).fill_null(-1).to_numpy()
+    )
+    is_ours = (column >= 0) & (allele >= 0)
+    hits = find_hits(batch, snps)
+    read = hits["read"]
+    counts = (hits["verdict"] == KEPT) & (batch.reads["flag"][read] & IS_SUPPLEMENTARY == 0)
+    back = read[counts & is_ours[read] & (snps.at[hits["place"]] == at[column[read]])]
+    return allele[back].astype(int), column[back], bool(is_ours.any())
 
 
 def _snps(variants: Genotypes) -> pd.DataFrame:

@@ -60,8 +60,7 @@ def drop_discordant(genotypes: Genotypes, *replicates: Genotypes) -> AnnData:
             owners, out, "The replicate", "To leave some out, give read_genotypes(replicate)[names]"
         )
         at = match_sites(replicate.var, out.var, "the replicate")
-        both = "the genotypes and the replicate"
-        check_sites_agree(out.var[at >= 0], replicate.var.iloc[at[at >= 0]], both)
+        check_sites_agree(out.var, replicate.var, at, "the genotypes and the replicate")
         calls = take_sites(dense(replicate.layers[keys.GENOTYPE]), at, keys.MISSING)
         for rows, other in zip(owners.values(), calls, strict=True):
             called = (other != keys.MISSING) & (genotype[rows] != keys.MISSING)

@@ -1,32 +1,40 @@
 """Biallelic SNPs, with genotypes and allele depths, from VCF or BCF."""
 
 import re
-import shutil
-from array import array
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, TypeGuard
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from skmeth._extras import require
-from skmeth._genome.coordinates import ContigNumbers
+from skmeth._genome.coordinates import (
+    ContigNumbers,
+    Coordinates,
+    distinct_loci,
+    find_loci,
+    used_categories,
+)
 from skmeth._layout import keys
 from skmeth._layout.sites import site_frame
-from skmeth.io._bgzf import check_whole_bgzf, is_bgzf, is_gzip
 from skmeth.io._files import PathLike, existing
 from skmeth.io._text import opened
-from skmeth.io._values import ABSENT
+from skmeth.io._values import ABSENT, elements, for_each, narrow, whole_numbers
+from skmeth.io._variants.records import (
+    ALT,
+    BCF_OPENING,
+    CHROM,
+    ID,
+    REF,
+    VCF_OPENING,
+    Records,
+    open_vcf,
+)
 
 _PLACEHOLDERS = ("<*>", "<NON_REF>", "<X>", "*")
-_BASES = frozenset("ACGT")
-# Imputation servers mark in FILTER the SNPs that were on the array.
-_PASSING = frozenset(("PASS", ".", "GENOTYPED", "GENOTYPED_ONLY"))
+_BASES = ("A", "C", "G", "T")
+_NOT_A_BASE, _SEVERAL = -1, -2  # in place of a position in those
 _NOT_REF = re.compile("[1-9]")
 
 
@@ -46,152 +54,145 @@ def is_vcf(source: PathLike | pd.DataFrame) -> TypeGuard[PathLike]:
     if re.search(r"\.(vcf(\.b?gz)?|bcf)$", str(source), re.IGNORECASE):
         return True
     with opened(existing(source)) as stream:
-        return stream.read(16).startswith((b"##fileformat=VCF", b"BCF\x02"))
+        return stream.read(16).startswith((VCF_OPENING, BCF_OPENING))
 
 
-@contextmanager
-def open_vcf(path: PathLike) -> Iterator[Any]:
-    """A ``pysam.VariantFile``. Whatever goes wrong in reading it is put down to the file."""
-    path = existing(path)
-    check_whole_bgzf(path)
-    with _for_htslib(path) as readable:
-        try:
-            with require("pysam").VariantFile(readable) as vcf:
-                yield vcf
-        except (OSError, ValueError) as error:
-            raise ValueError(
-                f"{path} cannot be read as VCF or BCF ({error}). It needs a whole header, and the "
-                "same tab-separated columns in every record; htslib has printed what it found."
-            ) from error
+class _Snps(NamedTuple):
+    """The records that are SNPs, each along a first axis."""
+
+    loci: np.ndarray
+    name: np.ndarray
+    ref: np.ndarray  # a position in _BASES
+    alt: np.ndarray
+    genotype: np.ndarray  # by sample
+    depths: np.ndarray  # by sample, then REF and ALT
+
+
+class _Others(NamedTuple):
+    """The records that are left out, and of which someone carries an allele."""
+
+    loci: np.ndarray
+    carriers: np.ndarray  # by sample
 
 
 def read_vcf(path: PathLike, *, with_depths: bool) -> Variants:
+    contigs, left_out = ContigNumbers(), Counter[str]()
     with open_vcf(path) as vcf:
-        samples = pd.Index(list(vcf.header.samples), dtype=object)
-        records = _Records(samples, with_depths=with_depths)
-        for record in vcf:
-            # Splitting htslib's own text is many times as fast as asking for each sample.
-            records.add(str(record).rstrip("\n").split("\t"))
-    variants = records.variants()
-    if not len(variants.var):
-        raise ValueError(
-            f"{path} has no biallelic SNP that passed its filters; left out: {variants.left_out}. "
-            "Give a file of SNPs."
-        )
-    return variants
+        parts = [_parse(each, contigs, left_out, with_depths=with_depths) for each in vcf.batches]
+    if any(len(own.loci) for own, _ in parts):
+        snps = _Snps(*map(np.concatenate, zip(*(own for own, _ in parts), strict=True)))
+        others = _Others(*map(np.concatenate, zip(*(own for _, own in parts), strict=True)))
+        del parts
+        _mask_carriers(snps, others)
+        snps = _one_at_each_place(snps, left_out)
+        if len(snps.loci):
+            depths = np.ascontiguousarray(snps.depths.T)
+            var = _var(snps, contigs.names)
+            return Variants(var, vcf.samples, snps.genotype.T.copy(), depths, dict(+left_out))
+    raise ValueError(
+        f"{path} has no biallelic SNP that passed its filters; left out: {dict(+left_out)}. "
+        "Give a file of SNPs."
+    )
 
 
-@contextmanager
-def _for_htslib(path: str) -> Iterator[str]:
-    """pysam opens BGZF but not plain gzip, so that is unpacked first."""
-    if is_bgzf(path) or not is_gzip(path):
-        yield path
-        return
-    with TemporaryDirectory() as folder:
-        unpacked = Path(folder, "unpacked.vcf")
-        with opened(path) as stream, unpacked.open("wb") as file:
-            shutil.copyfileobj(stream, file)
-        yield str(unpacked)
+def _parse(
+    records: Records, contigs: ContigNumbers, left_out: Counter[str], *, with_depths: bool
+) -> tuple[_Snps, _Others]:
+    loci = contigs.number(records.labels(CHROM), records.positions()).loci
+    alts = records.labels(ALT)
+    ref, alt = for_each(records.labels(REF), _base, np.int8), for_each(alts, _alt_base, np.int8)
+    keep = np.ones(len(loci), bool)
+    objections = {
+        "multiallelic": alt == _SEVERAL,
+        "not_a_snp": (ref == _NOT_A_BASE) | (alt == _NOT_A_BASE),
+        "filtered": ~records.passed(),
+    }
+    for reason, applies in objections.items():
+        left_out[reason] += int(np.count_nonzero(keep & applies))
+        keep &= ~applies
+
+    number = for_each(alts, _alt_number, int)
+    genotype = _genotypes(records, number)[keep]
+    depths = _depths(records, number)[keep] if with_depths else np.empty((*genotype.shape, 0), int)
+    names = records.text(ID).filter(keep).to_pandas().to_numpy(object)
+    carriers = for_each(records.genotypes, _NOT_REF.search, bool).reshape(records.shape)
+    carried = np.flatnonzero(~keep)[carriers[~keep].any(axis=1)]
+    snps = _Snps(loci[keep], names, ref[keep], alt[keep], genotype, depths)
+    return snps, _Others(loci[carried], carriers[carried])
 
 
-class _Records:
-    """Gathers a file's SNPs, and who carries an allele of a record that is left out."""
-
-    def __init__(self, samples: pd.Index, *, with_depths: bool) -> None:
-        self.samples = samples
-        self.with_depths = with_depths
-        self.left_out: Counter[str] = Counter()
-        self.snps: list[tuple[str, int, str, str, str]] = []
-        self.genotypes = array("b")
-        self.depths = array("q")
-        self.carriers: dict[tuple[str, int], array[int]] = {}
-
-    def add(self, fields: list[str]) -> None:
-        chrom, pos, name, ref, alts, _, status = fields[:7]
-        tags = fields[8].split(":") if len(fields) > 8 else []
-        calls = fields[9:]
-        alleles = alts.upper().split(",")
-        real = [allele for allele in alleles if allele not in _PLACEHOLDERS]
-        genotypes = format_field(calls, tags, "GT")
-        if reason := _objection(ref.upper(), real, status):
-            self.left_out[reason] += 1
-            if carriers := [i for i, call in enumerate(genotypes) if _carries_alt(call)]:
-                self.carriers.setdefault((chrom, int(pos)), array("i")).extend(carriers)
-            return
-        self.snps.append((chrom, int(pos), name, ref.upper(), real[0]))
-        alt = alleles.index(real[0]) + 1
-        if "FT" in tags:
-            verdicts = zip(genotypes, format_field(calls, tags, "FT"), strict=True)
-            genotypes = [call if passes(verdict) else "." for call, verdict in verdicts]
-        self.genotypes.extend([_copies(call, alt) for call in genotypes])
-        if self.with_depths:
-            for call in format_field(calls, tags, "AD"):
-                self.depths.extend(_depths(call, alt))
-
-    def variants(self) -> Variants:
-        snps = pd.DataFrame(self.snps, columns=[keys.CHROM, keys.POS, keys.ID, keys.REF, keys.ALT])
-        shape = len(snps), len(self.samples)
-        genotype = np.frombuffer(self.genotypes, np.int8).reshape(shape).copy()
-        depths = np.frombuffer(self.depths, np.int64).reshape(*shape, 2 * self.with_depths)
-        # Split from a record of several alleles, a genotype of 1/2 looks like REF/ALT.
-        for row, (chrom, pos, *_) in enumerate(self.snps):
-            if (chrom, pos) in self.carriers:
-                genotype[row, self.carriers[chrom, pos]] = keys.MISSING
-
-        in_file_order = pd.Categorical(snps[keys.CHROM], pd.Index(snps[keys.CHROM].unique()))
-        var = site_frame(ContigNumbers().number(in_file_order, snps[keys.POS]))
-        var[keys.ID] = snps[keys.ID].array
-        for key in (keys.REF, keys.ALT):
-            var[key] = pd.Categorical(snps[key])
-        # SNPs that share a position are the alleles of one multi-allelic site, or mere repeats.
-        repeated = var.duplicated([keys.CHROM, keys.POS, keys.REF, keys.ALT]).to_numpy()
-        distinct = var.index[~repeated]
-        split = ~repeated & var.index.isin(distinct[distinct.duplicated()])
-        keep = ~repeated & ~split
-        first = var.index[keep].get_indexer(var.index[repeated])
-        kept = genotype[keep]
-        for row, again in zip(first[first >= 0], genotype[repeated][first >= 0], strict=True):
-            kept[row, kept[row] != again] = keys.MISSING
-        self.left_out.update(repeated=int(repeated.sum()), multiallelic=int(split.sum()))
-        return Variants(
-            var[keep], self.samples, kept.T.copy(), depths[keep].T, dict(+self.left_out)
-        )
+def _base(allele: str) -> int:
+    return _BASES.index(allele.upper()) if allele.upper() in _BASES else _NOT_A_BASE
 
 
-def _objection(ref: str, alts: list[str], status: str) -> str | None:
-    if len(alts) > 1:
-        return "multiallelic"
-    if not alts or ref not in _BASES or alts[0] not in _BASES:
-        return "not_a_snp"
-    return None if passes(status) else "filtered"
+def _alt_base(alts: str) -> int:
+    real = [allele for allele in alts.upper().split(",") if allele not in _PLACEHOLDERS]
+    return _SEVERAL if len(real) > 1 else _base("".join(real))
 
 
-@cache
-def passes(status: str) -> bool:
-    return _PASSING.issuperset(status.split(";"))
+def _alt_number(alts: str) -> int:
+    """How genotypes call the first allele that is no placeholder."""
+    numbered = enumerate(alts.upper().split(","), 1)
+    return next((number for number, allele in numbered if allele not in _PLACEHOLDERS), 1)
 
 
-@cache
-def _carries_alt(call: str) -> bool:
-    return bool(_NOT_REF.search(call))
+def _genotypes(records: Records, alt: np.ndarray) -> np.ndarray:
+    """Copies of the allele that has this number in each record."""
+    calls = records.genotypes
+    numbers = range(alt.max() + 1)
+    copies = np.array([[_copies(call, n) for call in calls.categories] for n in numbers], np.int8)
+    genotype = copies[alt[:, None], calls.codes.reshape(records.shape)]
+    genotype[~records.calls_passed()] = keys.MISSING
+    return genotype
 
 
-def format_field(calls: list[str], tags: list[str], tag: str) -> list[str]:
-    """One FORMAT field of every sample, which may leave out its last fields."""
-    if tag not in tags:
-        return ["."] * len(calls)
-    at = tags.index(tag)
-    return [(call + ":." * at).split(":", at + 1)[at] for call in calls]
+def _depths(records: Records, alt: np.ndarray) -> np.ndarray:
+    """Records x samples x (REF, ALT). Where either is missing, both are."""
+    listed = pc.split_pattern(records.format_field("AD"), ",")
+    depths = []
+    for rank in (0, np.repeat(alt, records.shape[1])):
+        text = elements(listed, rank)
+        text = pc.if_else(pc.equal(text, "."), pa.scalar(None, text.type), text)
+        depths.append(whole_numbers(text, f"{records.path}, field AD,", missing_ok=True))
+    both = np.stack(depths, axis=-1)
+    both[np.minimum(*depths) == ABSENT] = ABSENT
+    return narrow(both, terms=2).reshape(*records.shape, 2)
 
 
-def _depths(call: str, alt: int) -> tuple[int, int]:
-    counts = call.split(",")
-    if len(counts) <= alt or "." in (counts[0], counts[alt]):
-        return ABSENT, ABSENT
-    return int(counts[0]), int(counts[alt])
+def _mask_carriers(snps: _Snps, others: _Others) -> None:
+    """Split from a record of several alleles, a genotype of 1/2 looks like REF/ALT."""
+    if len(others.loci):
+        order = np.argsort(others.loci, kind="stable")
+        places, opens = np.unique(others.loci[order], return_index=True)
+        carriers = np.logical_or.reduceat(others.carriers[order], opens)
+        at, found = find_loci(places, snps.loci)
+        row, sample = np.nonzero(carriers[at[found]])
+        snps.genotype[np.flatnonzero(found)[row], sample] = keys.MISSING
 
 
-@cache
+def _one_at_each_place(snps: _Snps, left_out: Counter[str]) -> _Snps:
+    """SNPs that share a position are the alleles of one multi-allelic site, or mere repeats."""
+    site, first_of_site = distinct_loci(snps.loci)
+    if len(first_of_site) == len(site):
+        return snps
+    snp, first = distinct_loci((site * len(_BASES) + snps.ref) * len(_BASES) + snps.alt)
+    again = np.flatnonzero(first[snp] != np.arange(len(snp)))
+    original = first[snp[again]]
+    row, sample = np.nonzero(snps.genotype[again] != snps.genotype[original])
+    snps.genotype[original[row], sample] = keys.MISSING
+    keep = first[np.bincount(site[first])[site[first]] == 1]
+    left_out.update(repeated=len(again), multiallelic=len(first) - len(keep))
+    return _Snps(*(values[keep] for values in snps))
+
+
+def _var(snps: _Snps, contigs: pd.Index) -> pd.DataFrame:
+    var = site_frame(Coordinates(contigs, snps.loci))
+    var[keys.ID] = snps.name
+    for key, codes in ((keys.REF, snps.ref), (keys.ALT, snps.alt)):
+        var[key] = used_categories(codes, pd.Index(_BASES))
+    return var
+
+
 def _copies(call: str, alt: int) -> int:
     """A haploid call counts as a homozygote. One that is partly missing, or polyploid, is none."""
     alleles = re.split("[/|]", call.lstrip("/|"))

@@ -12,7 +12,7 @@ from anndata import AnnData
 from pyarrow import csv
 
 from skmeth._blocks.lazy import dense, is_lazy
-from skmeth._genome.coordinates import Coordinates
+from skmeth._genome.coordinates import Coordinates, as_categorical
 from skmeth._genome.intervals import contents
 from skmeth._layout import keys
 from skmeth._layout.annotations import column
@@ -207,7 +207,7 @@ def _track(rows: pd.DataFrame, fields: dict[str, pa.Array]) -> pa.Table:
         start = end - 1
     else:
         raise ValueError("A track needs coordinates: 'chrom', with 'pos' or 'start' and 'end'.")
-    chrom = pd.Categorical(rows[keys.CHROM]).rename_categories(str)
+    chrom = as_categorical(rows[keys.CHROM]).rename_categories(str)
     spaced = [name for name in chrom.categories if re.search(r'[\s"]', name)]
     placeless = chrom.isna() | chrom.isin(spaced) | ~((start >= 0) & (start <= end))
     if placeless.any():
