@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from make_files import make_files
+from make_files import write_enrichment, write_genome
 
 import skmeth
 
@@ -15,10 +15,10 @@ with TemporaryDirectory() as scratch:
     if sys.argv[1:]:
         vcf, *bams = map(Path, sys.argv[1:])
     else:
-        make_files(Path(scratch))
+        write_enrichment(Path(scratch), write_genome(Path(scratch)))
         vcf, bams = Path(scratch, "genotypes.vcf"), sorted(Path(scratch).glob("sample*.bam"))
     snps = skmeth.io.count_alleles(bams, vcf)
 
-table = skmeth.annotate(skmeth.ASMScreener().fit(snps), snps).var
+table = skmeth.annotate(skmeth.ASMScreener().fit(snps), snps).var  # results, and the alleles
 columns = ["chrom", "pos", "ref", "alt", "allele", "p_asm", "qvalue", "alt_share", "evidence"]
 table.loc[table["asm"], columns].to_csv(sys.stdout, sep="\t", index=False, float_format="%.3g")

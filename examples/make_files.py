@@ -5,6 +5,7 @@ Needs the 'bam' extra. The folder is "demo" by default.
 
 import re
 import sys
+from array import array
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,6 +17,11 @@ from anndata import AnnData
 from skmeth import datasets
 
 LENGTH, READ = 600_000, 30
+
+# The long reads have a small genome of their own.
+STRETCH, LONG_READ, DEPTH, PEOPLE = 40_000, 4000, 24, 8
+SNPS = np.arange(2000, STRETCH - 2000, 2000)
+IMPRINTED, FOLLOWS_ALLELE = 10_000, 26_000  # the SNPs at the middle of each kind of ASM
 
 
 def write_bam(path: Path, reads: Iterable[tuple[int, str]], tags: str = "") -> None:
@@ -81,7 +87,7 @@ def write_calls(folder: Path, cpgs: AnnData) -> None:
 
 def write_bisulfite(folder: Path) -> None:
     """Calls, and a VCF in which the first sample has lost one CpG in a hundred."""
-    cpgs, _ = datasets.simulate_groups(n_sites=2000, n_samples=(3, 3), depth=30)
+    cpgs, _ = datasets.simulate_regions(n_sites=2000, n_samples=(3, 3), depth=30)
     write_calls(folder, cpgs)
     snps = [(pos, "C", "T", [1, 0, 0, 0, 0, 0]) for pos in cpgs.var["pos"][::100]]
     write_vcf(folder / "bisulfite.vcf", cpgs.obs_names, snps)
@@ -109,15 +115,71 @@ def write_converted_reads(folder: Path, genome: str) -> None:
     write_bam(folder / "colon.bam", reads, "\tXG:Z:CT")
 
 
-def make_files(folder: Path) -> None:
+def write_long_reads(path: Path, genome: np.ndarray, alleles: np.ndarray, seed: int) -> None:
+    """One person's, tagged by haplotype. ``alleles`` is haplotypes x SNPs, and True for ALT."""
+    rng = np.random.default_rng(seed)
+    cpgs = np.flatnonzero((genome[:-1] == "C") & (genome[1:] == "G"))
+    levels = np.full((2, len(cpgs)), 0.85)
+    levels[rng.integers(2), abs(cpgs - IMPRINTED) < 700] = 0.05
+    levels[
+        np.ix_(alleles[:, SNPS.searchsorted(FOLLOWS_ALLELE)], abs(cpgs - FOLLOWS_ALLELE) < 500)
+    ] = 0.3
+    haplotypes = np.array([genome, genome])
+    haplotypes[:, SNPS] = np.where(alleles, "T", "A")
+
+    starts = np.sort(rng.integers(STRETCH - LONG_READ, size=DEPTH * STRETCH // LONG_READ))
+    with pysam.AlignmentFile(
+        path, "wb", reference_names=["chr1"], reference_lengths=[STRETCH]
+    ) as bam:
+        for number, start in enumerate(starts):
+            side = int(rng.integers(2))
+            bases = haplotypes[side, start : start + LONG_READ]
+            own = (cpgs >= start) & (cpgs < start + LONG_READ)
+            methylated = rng.random(own.sum()) < levels[side, own] + rng.normal(0, 0.1)
+            skips = np.diff(np.cumsum(bases == "C")[cpgs[own] - start], prepend=0) - 1
+            line = f"read{number} 0 chr1 {start + 1} 60 {LONG_READ}M * 0 0 {''.join(bases)} *"
+            read = pysam.AlignedSegment.fromstring(line.replace(" ", "\t"), bam.header)
+            read.set_tag("MM", f"C+m?,{','.join(map(str, skips))};")
+            read.set_tag("ML", array("B", np.where(methylated, 250, 5)))
+            read.set_tag("HP", side + 1)
+            bam.write(read)
+    pysam.index(str(path))
+
+
+def write_nanopore(folder: Path) -> tuple[Path, Path, list[Path]]:
+    """The paths of a genome, of a VCF, and of each person's long reads."""
     folder.mkdir(exist_ok=True)
+    rng = np.random.default_rng(0)
+    genome = rng.choice(list("ACGT"), STRETCH, p=[0.34, 0.16, 0.16, 0.34])
+    genome[SNPS] = "A"
+    fasta, vcf = folder / "genome.fa", folder / "snps.vcf"
+    fasta.write_text(f">chr1\n{''.join(genome)}\n")
+    bams = [folder / f"person{number}.bam" for number in range(PEOPLE)]
+    alleles = rng.random((PEOPLE, 2, len(SNPS))) < 0.5
+    for number, bam in enumerate(bams):
+        write_long_reads(bam, genome, alleles[number], number)
+    records = (
+        (at + 1, "A", "T", copies) for at, copies in zip(SNPS, alleles.sum(1).T, strict=True)
+    )
+    write_vcf(vcf, [bam.stem for bam in bams], records)
+    return fasta, vcf, bams
+
+
+def write_genome(folder: Path) -> str:
     genome = "".join(np.random.default_rng(0).choice(list("ACGT"), LENGTH))
     (folder / "genome.fa").write_text(f">chr1\n{genome}\n")
     pysam.faidx(str(folder / "genome.fa"))
+    return genome
+
+
+def make_files(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    genome = write_genome(folder)
     write_enrichment(folder, genome)
     write_digest(folder, genome)
     write_bisulfite(folder)
     write_converted_reads(folder, genome)
+    write_nanopore(folder / "nanopore")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Both of skmeth's jobs on simulated data, with the results held against the truth."""
+"""ASM and methylation levels from simulated data, with the results held against the truth."""
 
 from skmeth import ASMScreener, BayesMethylSeq, RRBSQuantifier, TPEQuantifier, datasets, metrics
 
