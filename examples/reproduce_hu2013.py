@@ -1,6 +1,7 @@
 """Table 3 and Figures 6 to 8 of Hu et al. (2013), with the default model alongside.
 
-python reproduce_hu2013.py [figure.png [repeats]]. The paper used 200 repeats; the default is 2.
+python reproduce_hu2013.py [figure.png [repeats [depth ...]]]. The paper used 200 repeats at the
+depths 3 to 9; the default is 2 repeats.
 """
 
 import sys
@@ -12,6 +13,7 @@ import pandas as pd
 from skmeth import ASMScreener, NBMixture, PoissonMixture, datasets, metrics
 
 N_REPEATS = int(sys.argv[2]) if sys.argv[2:] else 2
+DEPTHS = [int(depth) for depth in sys.argv[3:]] or range(3, 10)
 published = partial(ASMScreener, "published")
 poisson = {"published": published(PoissonMixture()), "empirical": ASMScreener()}
 studies = {
@@ -29,7 +31,7 @@ studies = {
 figure, axes = plt.subplots(2, 3, figsize=(11, 6), sharex=True, sharey="row", layout="constrained")
 for (title, (overdispersed, screeners)), column in zip(studies.items(), axes.T, strict=True):
     rows = []
-    for depth in range(3, 10):
+    for depth in DEPTHS:
         for seed in range(N_REPEATS):
             snps, truth = datasets.simulate_hu2013(
                 depth=depth, overdispersed=overdispersed, random_state=seed

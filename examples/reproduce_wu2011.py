@@ -1,6 +1,7 @@
 """Figures 2 and 5 to 8 of Wu et al. (2011), with the default models alongside.
 
-python reproduce_wu2011.py [figure.png]. Each point rests on some 6,000 levels, not their 930.
+python reproduce_wu2011.py [figure.png [regions]]. Each point rests on some 6,000 levels, not their
+930. The search for the required depths simulates 5,000 regions, unless you give another number.
 """
 
 import sys
@@ -20,6 +21,7 @@ from skmeth import (
     plotting,
 )
 
+N_REGIONS = int(sys.argv[2]) if sys.argv[2:] else 5000
 QUANTIFIERS = {
     "TPE": TPEQuantifier(),
     "published": BayesMethylSeq("published"),
@@ -55,7 +57,8 @@ lines(
     axes[1, 0],
 )
 for target in (0.97, 0.9946):  # the least and the most that their arrays reached
-    print(design.required_depth(consistency=target).round({"depth": 0}).to_string(index=False))
+    required = design.required_depth(consistency=target, n_regions=N_REGIONS)
+    print(required.round({"depth": 0}).to_string(index=False))
 
 rows, rng = [], np.random.default_rng(0)
 for link in (0.92, 0.94, 0.96, 0.98, 0.999):
