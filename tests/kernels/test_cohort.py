@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from skmeth._kernels.cohort.clues import around, gather_clues
+from skmeth._kernels.cohort.clues import gather_clues
 from skmeth._kernels.cohort.evidence import WHOLE_RANGE, Evidence, Readings, Scale
 from skmeth._kernels.cohort.relatives import Panel, Relatives, find_relatives
 from skmeth._kernels.cohort.tilt import Case, Coefficients, cohort_posterior, total_gain
+from skmeth._kernels.fading import around
 
 N_SITES = 30
 GAPS = np.full(N_SITES, 40.0)

@@ -5,16 +5,20 @@ that state's density. One odd site therefore need not break a run, and since tra
 learned for each range of distance, an edge stays an edge.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skmeth._kernels import posterior
 from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS, Reads
-from skmeth._kernels.numerics import compiled, distinct
-from skmeth._kernels.posterior import LEVEL, LOG_LIKELIHOOD, LOWER, STD, UPPER
+from skmeth._kernels.lanes import N_LANES, each, load, store, total
+from skmeth._kernels.loops import loop, step
+from skmeth._kernels.numerics import distinct
+from skmeth._kernels.posterior import LEVEL, LOG_LIKELIHOOD, LOWER, N_NODES, STD, UPPER
 
-N_CHAIN_STATES = 16
+N_CHAIN_STATES = N_LANES
+_BISECTIONS = N_NODES.bit_length() - 1
+_AT_ONCE = 32  # sites whose bisections take turns, so that none waits for its own last step
 
 # Transitions are learned for each range of distances. In the last, the chain starts afresh.
 DISTANCES = np.array([0, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 16384])
@@ -28,62 +32,70 @@ class Chain(NamedTuple):
     occupancy: np.ndarray  # the share of sites in each state
 
 
-@compiled
-def _distance_range(a: int, b: int) -> int:
-    gap = b - a
-    return _RANGE_OF[gap] if 0 <= gap < len(_RANGE_OF) else FAR
+class _Passes(NamedTuple):
+    """Covered sites x states, but for the last two."""
+
+    forward: np.ndarray  # P(state | reads so far)
+    backward: np.ndarray  # P(reads from here on | state), scaled
+    context: np.ndarray  # what all other sites say about the state
+    predictive: np.ndarray  # P(this site's reads | those before)
+    ranges: np.ndarray  # of the distance before each site, and after the last
 
 
-@compiled
-def _multiply(vector: np.ndarray, i: int, matrices: np.ndarray, k: int, out: np.ndarray) -> None:
-    """out = matrices[k] @ vector[i]. Indices, as slices would cost more than the arithmetic."""
-    for a in range(len(out)):
-        total = np.float32(0)
-        for b in range(len(out)):
-            total += matrices[k, a, b] * vector[i, b]
-        out[a] = total
+def _distance_ranges(gaps: np.ndarray) -> np.ndarray:
+    """A gap below zero, which is a change of contig, is as far as any."""
+    return _RANGE_OF[np.minimum(gaps.view(np.uint64), DISTANCES[FAR].astype(np.uint64))]
 
 
-@compiled
-def _passes(
-    key: np.ndarray, loci: np.ndarray, emission: np.ndarray, transitions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Forward and backward over covered sites.
+def _passes(key: np.ndarray, loci: np.ndarray, emission: np.ndarray, chain: Chain) -> _Passes:
+    ranges = np.full(len(key) + 1, FAR, np.uint8)
+    ranges[1:-1] = _distance_ranges(np.diff(loci))
+    moves = np.array([chain.transitions, chain.transitions.transpose(0, 2, 1)], np.float32)
+    messages = np.empty((2, len(key), N_CHAIN_STATES), np.float32)
+    latest = np.full((2, N_CHAIN_STATES), 1 / N_CHAIN_STATES, np.float32)
+    context, predictive = np.empty_like(messages[0]), np.empty(len(key))
+    _send_messages(
+        key.astype(np.uint32), ranges, emission, moves, latest, messages, context, predictive
+    )
+    return _Passes(messages[0], messages[1], context, predictive, ranges)
 
-    Returns P(state | reads so far); P(reads from here on | state), scaled; what all other sites
-    say about the state; and P(this site's reads | those before).
-    """
-    n, n_states = len(key), emission.shape[1]
-    forward = np.empty((n, n_states), np.float32)
-    backward = np.empty((n, n_states), np.float32)
-    context = np.empty((n, n_states), np.float32)
-    predictive = np.empty(n)
-    arriving = np.ascontiguousarray(transitions.transpose(0, 2, 1))
-    message = np.empty(n_states, np.float32)
-    for k in range(n_states):
-        message[k] = transitions[FAR, 0, k]
+
+@loop
+def _send_messages(
+    key: np.ndarray,
+    ranges: np.ndarray,
+    emission: np.ndarray,
+    moves: np.ndarray,
+    latest: np.ndarray,
+    messages: np.ndarray,
+    context: np.ndarray,
+    predictive: np.ndarray,
+) -> None:
+    """Each step of a pass waits for the last, so the two passes take turns and overlap."""
+    n, one = len(key), np.float32(1)
+    for turn in range(n):
+        for way in range(2):
+            i = n - 1 - turn if way else turn
+            message = mix_rows(latest[way], moves[way, ranges[i + way]])
+            store(messages[way, i], message)
+            joint = message * load(emission[key[i]])
+            store(latest[way], joint * each(one / total(joint)))
     for i in range(n):
-        if i:
-            _multiply(forward, i - 1, arriving, _distance_range(loci[i - 1], loci[i]), message)
-        total = np.float32(0)
-        for k in range(n_states):
-            context[i, k] = message[k]
-            total += message[k] * emission[key[i], k]
-        for k in range(n_states):
-            forward[i, k] = message[k] * emission[key[i], k] / total
-        predictive[i] = total
-    message.fill(1)
-    for i in range(n - 1, -1, -1):
-        if i < n - 1:
-            _multiply(backward, i + 1, transitions, _distance_range(loci[i], loci[i + 1]), message)
-        total = np.float32(0)
-        for k in range(n_states):
-            context[i, k] *= message[k]
-            total += context[i, k] * emission[key[i], k]
-        for k in range(n_states):
-            context[i, k] /= total
-            backward[i, k] = message[k] * emission[key[i], k] / total
-    return forward, backward, context, predictive
+        forward, backward, own = load(messages[0, i]), load(messages[1, i]), load(emission[key[i]])
+        predictive[i] = so_far = total(forward * own)
+        scale = each(one / total(forward * own * backward))
+        store(context[i], forward * backward * scale)
+        store(messages[0, i], forward * own * each(one / so_far))
+        store(messages[1, i], backward * own * scale)
+
+
+@step
+def mix_rows(states: np.ndarray, matrix: np.ndarray) -> Any:
+    """The lanes of ``states @ matrix``: a step of (B2), or the sum over states in (B5)."""
+    mixed = each(0)
+    for k in range(N_CHAIN_STATES):
+        mixed = mixed + each(states[k]) * load(matrix[k])
+    return mixed
 
 
 def _emissions(reads: Reads, chain: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -103,30 +115,30 @@ def expected_counts(
     log-likelihood, less a term that no chain changes.
     """
     _, emission, peak = _emissions(reads, chain)
-    moves, by_key, predictive = _tally(key, loci, emission, chain.transitions.astype(np.float32))
+    passes = _passes(key, loci, emission, chain)
+    moves, by_key = np.zeros(chain.transitions.shape, np.float32), np.zeros(emission.shape)
+    _tally(key, passes.ranges, passes.forward, passes.backward, passes.context, moves, by_key)
     levels = chain.levels * ((by_key / peak[:, None]).T @ reads.integrals[0])
-    log_likelihood = float(np.log(predictive * peak[key]).sum())
+    log_likelihood = float(np.log(passes.predictive * peak[key]).sum())
     return Chain(moves * chain.transitions, levels, levels.sum(1)), log_likelihood
 
 
-@compiled
+@loop
 def _tally(
-    key: np.ndarray, loci: np.ndarray, emission: np.ndarray, transitions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    forward, backward, context, predictive = _passes(key, loci, emission, transitions)
-    moves = np.zeros(transitions.shape, np.float32)
-    by_key = np.zeros(emission.shape)
-    n_states = emission.shape[1]
+    key: np.ndarray,
+    ranges: np.ndarray,
+    forward: np.ndarray,
+    backward: np.ndarray,
+    context: np.ndarray,
+    moves: np.ndarray,
+    by_key: np.ndarray,
+) -> None:
     for i in range(len(key)):
-        for k in range(n_states):
+        for k in range(context.shape[1]):
             by_key[key[i], k] += context[i, k]
-        if i:
-            distance = _distance_range(loci[i - 1], loci[i])
-            for a in range(n_states):
-                before = forward[i - 1, a]
-                for b in range(n_states):
-                    moves[distance, a, b] += before * backward[i, b]
-    return moves, by_key, predictive
+        for k in range(N_CHAIN_STATES if i else 0):
+            moved = moves[ranges[i], k]
+            store(moved, load(moved) + each(forward[i - 1, k]) * load(backward[i]))
 
 
 def chain_posterior(
@@ -149,29 +161,21 @@ def chain_posterior(
     covered = reads.covered[key]
     at = np.flatnonzero(covered)
     integrals, emission, peak = _emissions(reads, chain)
-    transitions = chain.transitions.astype(np.float32)
-    forward, backward, context, predictive = _passes(key[at], loci[at], emission, transitions)
-    out[at, LOG_LIKELIHOOD] = np.log(predictive * peak[key[at]]) + reads.log_scale[key[at]]
+    passes = _passes(key[at], loci[at], emission, chain)
+    out[at, LOG_LIKELIHOOD] = np.log(passes.predictive) + (np.log(peak) + reads.log_scale)[key[at]]
     # A site's own reads alone, in the place of the context, and scaled like it.
     alone = chain.occupancy / (integrals[0] @ chain.occupancy)[:, None]
     own_moments = (alone * integrals[1:]).sum(2)
-    groups = [(at, context, linkage)]
+    groups = [(at, passes.context, linkage)]
     if impute:
         gaps = np.flatnonzero(~covered)
-        after = np.searchsorted(at, gaps)
-        between = _between(loci[gaps], after, loci[at], forward, backward, transitions)
-        groups.append((gaps, between, 0.0))
-    densities = np.ascontiguousarray((chain.levels @ LEVEL_BUMPS).T, np.float32)
+        groups.append((gaps, _between(loci, gaps, at, passes, chain), 0.0))
     for sites, states, doubt in groups:
-        _mix_moments(sites, key, states, integrals, own_moments, doubt, reads.centre, out)
+        rows = key[sites]
+        _mix_moments(sites, rows, states, integrals, own_moments, doubt, reads.centre, out)
         if probability is not None:
-            if doubt:
-                states *= np.float32(1 - doubt)
-                states += (doubt * alone).astype(np.float32)[key[sites]]
-            by_key = np.argsort(key[sites].astype(np.uint16), kind="stable")  # like next to like
-            _mix_intervals(
-                sites, by_key, key, states, densities, reads.window, reads.weight, probability, out
-            )
+            ends = _intervals(rows, states, doubt, alone, reads, chain, probability)
+            out[sites, LOWER], out[sites, UPPER] = ends
 
 
 def chain_context(
@@ -181,48 +185,49 @@ def chain_context(
     covered = reads.covered[key]
     at, gaps = np.flatnonzero(covered), np.flatnonzero(~covered)
     _, emission, peak = _emissions(reads, chain)
-    transitions = chain.transitions.astype(np.float32)
+    passes = _passes(key[at], loci[at], emission, chain)
     context = np.empty((len(key), N_CHAIN_STATES), np.float32)
-    forward, backward, context[at], predictive = _passes(key[at], loci[at], emission, transitions)
-    after = np.searchsorted(at, gaps)
-    context[gaps] = _between(loci[gaps], after, loci[at], forward, backward, transitions)
+    context[at], context[gaps] = passes.context, _between(loci, gaps, at, passes, chain)
     log_likelihood = np.full(len(key), np.nan)
-    log_likelihood[at] = np.log(predictive * peak[key[at]]) + reads.log_scale[key[at]]
+    log_likelihood[at] = np.log(passes.predictive * peak[key[at]]) + reads.log_scale[key[at]]
     return context / context.sum(1, keepdims=True), log_likelihood
 
 
-@compiled
+def state_densities(chain: Chain) -> np.ndarray:
+    """Bins x states: each state's density of the level in (B3)."""
+    return np.ascontiguousarray((chain.levels @ LEVEL_BUMPS).T, np.float32)
+
+
+def like_next_to_like(key: np.ndarray) -> np.ndarray:
+    """An order of sites in which the terms of (B5) seldom change. 16 bits are sorted by radix."""
+    return np.argsort(key.astype(np.uint16), kind="stable")
+
+
 def _between(
-    loci: np.ndarray,
-    after: np.ndarray,
-    covered_loci: np.ndarray,
-    forward: np.ndarray,
-    backward: np.ndarray,
-    transitions: np.ndarray,
+    loci: np.ndarray, gaps: np.ndarray, at: np.ndarray, passes: _Passes, chain: Chain
 ) -> np.ndarray:
-    """What the covered sites on either side say about the state of uncovered ones."""
-    n_states = forward.shape[1]
-    context = np.empty((len(loci), n_states), np.float32)
-    message = np.empty(n_states, np.float32)
-    arriving = np.ascontiguousarray(transitions.transpose(0, 2, 1))
-    for i, right in enumerate(after):
-        distance = _distance_range(covered_loci[right - 1], loci[i]) if right else FAR
-        if distance == FAR:
-            context[i] = transitions[FAR, 0]
-        else:
-            _multiply(forward, right - 1, arriving, distance, context[i])
-        if right < len(covered_loci):
-            distance = _distance_range(loci[i], covered_loci[right])
-            _multiply(backward, right, transitions, distance, message)
-            for k in range(n_states):
-                context[i, k] *= message[k]
+    """What the covered sites ``at`` on either side say about the state of those in ``gaps``."""
+    context = np.ones((len(gaps), N_CHAIN_STATES), np.float32)
+    transitions = chain.transitions.astype(np.float32)
+    after = np.searchsorted(at, gaps)
+    sides = (
+        (after - 1, 1, passes.forward, transitions),
+        (after, -1, passes.backward, transitions.transpose(0, 2, 1)),
+    )
+    for neighbour, sign, message, moves in sides:
+        exists = np.flatnonzero((neighbour >= 0) & (neighbour < len(at)))
+        ranges = _distance_ranges(sign * (loci[gaps[exists]] - loci[at[neighbour[exists]]]))
+        for distance in np.unique(ranges):
+            some = exists[ranges == distance]
+            context[some] *= message[neighbour[some]] @ moves[distance]
+    context[after == 0] *= transitions[FAR, 0]
     return context
 
 
-@compiled
+@loop
 def _mix_moments(
     sites: np.ndarray,
-    key: np.ndarray,
+    rows: np.ndarray,
     context: np.ndarray,
     integrals: np.ndarray,
     own_moments: np.ndarray,
@@ -230,65 +235,109 @@ def _mix_moments(
     centre: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for i, site in enumerate(sites):
-        row = key[site]
-        total = first = second = 0.0
+    for i in range(len(sites)):
+        site, row = sites[i], rows[i]
+        mass = first = second = 0.0
         for k in range(context.shape[1]):
-            total += context[i, k] * integrals[0, row, k]
+            mass += context[i, k] * integrals[0, row, k]
             first += context[i, k] * integrals[1, row, k]
             second += context[i, k] * integrals[2, row, k]
-        shift = first / total
-        variance = second / total - shift**2
-        own_error = own_moments[1, row] - 2 * shift * own_moments[0, row] + shift**2
+        shift = first / mass
+        variance = second / mass - shift * shift
+        own_error = own_moments[1, row] - 2 * shift * own_moments[0, row] + shift * shift
         out[site, LEVEL] = centre[row] + shift
         out[site, STD] = np.sqrt(max((1 - doubt) * variance + doubt * own_error, 0.0))
 
 
-@compiled
-def weigh_states(
-    window: np.ndarray, weight: np.ndarray, densities: np.ndarray, by_state: np.ndarray
-) -> None:
-    """Write the states x nodes terms of (B5), for one pair of counts."""
-    peak = weight.max()
-    for q in range(len(weight)):
-        at = posterior.prior_bin(window[0], window[1], q)
-        for k in range(N_CHAIN_STATES):
-            by_state[k, q] = densities[at, k] * weight[q] / peak
+@step
+def weigh_states(window: np.ndarray, share: float, densities: np.ndarray, node: int) -> Any:
+    """The states' terms of (B5) at a node, whose weight has this share of the largest."""
+    return load(densities[posterior.prior_bin(window[0], window[1], node)]) * each(share)
 
 
-@compiled
-def mix_states(context: np.ndarray, i: int, by_state: np.ndarray, mass: np.ndarray) -> None:
-    """Write the masses (B5) of site i."""
-    mass.fill(0)
-    for k in range(N_CHAIN_STATES):
-        share = context[i, k]
-        for q in range(len(mass)):
-            mass[q] += share * by_state[k, q]
-
-
-@compiled
-def _mix_intervals(
-    sites: np.ndarray,
-    by_key: np.ndarray,
-    key: np.ndarray,
+def _intervals(
+    rows: np.ndarray,
     context: np.ndarray,
+    doubt: float,
+    alone: np.ndarray,
+    reads: Reads,
+    chain: Chain,
+    probability: float,
+) -> np.ndarray:
+    """2 x sites: the ends of (C7), for the mix of contexts in (B17)."""
+    ends = np.empty((2, len(rows)))
+    _find_ends(
+        like_next_to_like(rows),
+        rows,
+        context,
+        np.float32(1 - doubt),
+        (doubt * alone).astype(np.float32),
+        state_densities(chain),
+        reads.window,
+        reads.weight,
+        np.float32((1 - probability) / 2),
+        np.zeros((2, N_NODES + 1, N_CHAIN_STATES), np.float32),
+        np.empty((_AT_ONCE, N_CHAIN_STATES), np.float32),
+        np.empty(_AT_ONCE, np.uint64),
+        ends,
+    )
+    return ends
+
+
+@loop
+def _find_ends(
+    order: np.ndarray,
+    rows: np.ndarray,
+    context: np.ndarray,
+    trust: float,
+    alone: np.ndarray,
     densities: np.ndarray,
     window: np.ndarray,
     weight: np.ndarray,
-    probability: float,
-    out: np.ndarray,
+    tail: float,
+    sums: np.ndarray,
+    states: np.ndarray,
+    node: np.ndarray,
+    ends: np.ndarray,
 ) -> None:
-    n_nodes = weight.shape[1]  # not the constant: a loop of known length is not vectorised
-    by_state = np.empty((N_CHAIN_STATES, n_nodes), np.float32)
-    mass = np.empty(n_nodes, np.float32)
-    row = -1
-    low, high = 0.0, 1.0
-    for i in by_key:
-        if key[sites[i]] != row:
-            row = key[sites[i]]
-            low, high = window[row, 0], window[row, 1]
-            weigh_states(window[row], weight[row], densities, by_state)
-        mix_states(context, i, by_state, mass)
-        out[sites[i], LOWER], out[sites[i], UPPER] = posterior.interval(
-            low, high, mass, probability
-        )
+    """Bisect each state's sums over the nodes: from below for one end, from above for the other."""
+    first, row = 0, -1
+    while first < len(order):
+        if rows[order[first]] != row:
+            row = rows[order[first]]
+            _sum_both_ways(window[row], weight[row], densities, sums)
+        n = 0
+        while n < _AT_ONCE and first + n < len(order) and rows[order[first + n]] == row:
+            mixed = each(trust) * load(context[order[first + n]]) + load(alone[row])
+            # Scaled so that a tail has a mass of 1.
+            store(states[n], mixed * each(1 / (tail * total(mixed * load(sums[0, N_NODES])))))
+            n += 1
+        width = (window[row, 1] - window[row, 0]) / N_NODES
+        for way in range(2):
+            for i in range(n):
+                node[i] = 0
+            for power in range(_BISECTIONS):
+                half = np.uint64(N_NODES >> (power + 1))
+                for i in range(n):
+                    is_short = total(load(states[i]) * load(sums[way, node[i] + half])) < 1
+                    node[i] += half * np.uint64(is_short)
+            for i in range(n):
+                before = total(load(states[i]) * load(sums[way, node[i]]))
+                after = total(load(states[i]) * load(sums[way, node[i] + np.uint64(1)]))
+                inward = width * (node[i] + (1 - before) / (after - before))
+                s = window[row, way] + (-inward if way else inward)
+                ends[way, order[first + i]] = posterior.to_level(s)
+        first += n
+
+
+@step
+def _sum_both_ways(
+    window: np.ndarray, weight: np.ndarray, densities: np.ndarray, sums: np.ndarray
+) -> None:
+    peak = posterior.largest(weight)
+    for way in range(2):
+        so_far = each(0)
+        for turn in range(N_NODES):
+            q = N_NODES - 1 - turn if way else turn
+            so_far = so_far + weigh_states(window, weight[q] / peak, densities, q)
+            store(sums[way, turn + 1], so_far)

@@ -2,40 +2,60 @@
 
 import numpy as np
 
-from skmeth._kernels.bisulfite.chain import Chain, mix_states, weigh_states
-from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS, Reads
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.bisulfite.chain import (
+    N_CHAIN_STATES,
+    Chain,
+    like_next_to_like,
+    mix_rows,
+    state_densities,
+    weigh_states,
+)
+from skmeth._kernels.bisulfite.reads import Reads
+from skmeth._kernels.lanes import N_LANES, each, load, store, total
+from skmeth._kernels.loops import loop
+from skmeth._kernels.posterior import N_NODES, largest
 
 
 def posterior_masses(
     key: np.ndarray, context: np.ndarray, reads: Reads, chain: Chain
 ) -> np.ndarray:
     """Sites x N_NODES of (B5), from sites x states probabilities."""
-    densities = np.ascontiguousarray((chain.levels @ LEVEL_BUMPS).T, np.float32)
-    by_key = np.argsort(key.astype(np.uint16), kind="stable")  # like next to like
-    return _masses(by_key, key, context, densities, reads.window, reads.weight)
+    terms = np.empty(N_CHAIN_STATES, np.float32)
+    by_state = np.empty((N_NODES // N_LANES, N_CHAIN_STATES, N_LANES), np.float32)
+    masses = np.empty((len(key), len(by_state), N_LANES), np.float32)
+    order, densities = like_next_to_like(key), state_densities(chain)
+    _fill_masses(
+        order, key, context, densities, reads.window, reads.weight, terms, by_state, masses
+    )
+    return masses.reshape(len(key), N_NODES)
 
 
-@compiled
-def _masses(
-    by_key: np.ndarray,
+@loop
+def _fill_masses(
+    order: np.ndarray,
     key: np.ndarray,
     context: np.ndarray,
     densities: np.ndarray,
     window: np.ndarray,
     weight: np.ndarray,
-) -> np.ndarray:
-    n_nodes, n_states = weight.shape[1], context.shape[1]
-    by_state = np.empty((n_states, n_nodes), np.float32)
-    mass = np.empty(n_nodes, np.float32)
-    masses = np.empty((len(key), n_nodes), np.float32)
+    terms: np.ndarray,
+    by_state: np.ndarray,
+    masses: np.ndarray,
+) -> None:
     row = -1
-    for i in by_key:
+    for i in order:
         if key[i] != row:
             row = key[i]
-            weigh_states(window[row], weight[row], densities, by_state)
-        mix_states(context, i, by_state, mass)
-        total = mass.sum()
-        for q in range(n_nodes):
-            masses[i, q] = mass[q] / total
-    return masses
+            peak = largest(weight[row])
+            for q in range(N_NODES):
+                store(terms, weigh_states(window[row], weight[row, q] / peak, densities, q))
+                for k in range(N_CHAIN_STATES):
+                    by_state[q // N_LANES, k, q % N_LANES] = terms[k]
+        sums = each(0)
+        for part in range(len(by_state)):
+            mass = mix_rows(context[i], by_state[part])
+            store(masses[i, part], mass)
+            sums = sums + mass
+        scale = each(1 / total(sums))
+        for part in range(len(by_state)):
+            store(masses[i, part], load(masses[i, part]) * scale)

@@ -6,7 +6,8 @@ import numpy as np
 
 from skmeth._kernels import posterior
 from skmeth._kernels.distributions import log_choose
-from skmeth._kernels.numerics import compiled, distinct
+from skmeth._kernels.loops import loop
+from skmeth._kernels.numerics import distinct
 from skmeth._kernels.posterior import N_NODES
 
 # Every state of the chain is a mix of these densities of the level. They are continuous, so
@@ -79,23 +80,29 @@ def tabulate_reads(key: np.ndarray, pairs: Pairs) -> tuple[np.ndarray, Reads]:
     """The integrals (B4) of the rows that ``key`` uses, and a key of the same shape into them."""
     key, (rows,) = distinct(key)
     m, n, rate = (part[rows] for part in pairs)
-    window, weight, integrals, centre, peak = _integrate(m, n, rate, _BUMPS_BY_BIN)
+    window, weight = np.empty((len(n), 2)), np.empty((len(n), N_NODES))
+    integrals = np.zeros((3, len(n), len(LEVEL_BUMPS)))
+    centre, peak = np.empty((2, len(n)))
+    room = np.empty((2, N_NODES))
+    _integrate(m, n, rate, _BUMPS_BY_BIN, room, window, weight, integrals, centre, peak)
     return key, Reads(n > 0, window, weight, integrals, centre, peak + log_choose(n, m))
 
 
-@compiled
+@loop
 def _integrate(
-    methylated: np.ndarray, total: np.ndarray, non_conversion: np.ndarray, bumps: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    n = len(total)
-    window = np.empty((n, 2))
-    weight = np.empty((n, N_NODES))
-    integrals = np.zeros((3, n, bumps.shape[1]))
-    centre = np.empty(n)
-    peak = np.empty(n)
-    level = np.empty(N_NODES)
-    log_likelihood = np.empty(N_NODES)
-    for i in range(n):
+    methylated: np.ndarray,
+    total: np.ndarray,
+    non_conversion: np.ndarray,
+    bumps: np.ndarray,
+    room: np.ndarray,
+    window: np.ndarray,
+    weight: np.ndarray,
+    integrals: np.ndarray,
+    centre: np.ndarray,
+    peak: np.ndarray,
+) -> None:
+    level, log_likelihood = room[0], room[1]
+    for i in range(len(total)):
         low, high, tight = 0.0, 1.0, False
         while not tight:
             posterior.place_nodes(low, high, level)
@@ -113,4 +120,3 @@ def _integrate(
                 for b in range(bumps.shape[1]):
                     integrals[power, i, b] += term * bumps[at, b]
                 term *= level[q] - centre[i]
-    return window, weight, integrals, centre, peak

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.fading import around
 
 # The correlation of two sites' sampling errors is a sum of exponentials of these lengths.
 READ_LENGTHS = 10.0 * 4 ** np.arange(6)
@@ -47,7 +47,7 @@ class _Layout(NamedTuple):
 
     def near(self, values: np.ndarray, length: float) -> np.ndarray:
         """At each site, the sum of the region's other values, faded by their distance."""
-        return _faded_sums(values, np.exp(-self.gaps / length))
+        return around(values, np.exp(-self.gaps / length))
 
     def scatter_variance(self, weights: np.ndarray) -> np.ndarray:
         """The variance (B8) of a weighted sum of sites, for a scatter of 1."""
@@ -134,20 +134,3 @@ def _weights(total: np.ndarray, scatter: np.ndarray, layout: _Layout) -> np.ndar
 
 def _nonzero(values: np.ndarray) -> np.ndarray:
     return np.where(values > 0, values, 1.0)
-
-
-@compiled
-def _faded_sums(values: np.ndarray, fade: np.ndarray) -> np.ndarray:
-    """``fade[i]`` is what is left of a value after the step from site i - 1 to site i."""
-    out = np.empty(values.shape)
-    n_sites = values.shape[1]
-    for j in range(len(values)):
-        carried = 0.0
-        for i in range(n_sites):
-            out[j, i] = carried * fade[i]
-            carried = out[j, i] + values[j, i]
-        carried = 0.0
-        for i in range(n_sites - 1, -1, -1):
-            out[j, i] += carried
-            carried = (carried + values[j, i]) * fade[i]
-    return out

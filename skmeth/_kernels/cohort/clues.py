@@ -10,7 +10,8 @@ import numpy as np
 from skmeth._kernels.bisulfite.chain import DISTANCES, FAR
 from skmeth._kernels.cohort.evidence import WHOLE_RANGE, Readings, Scale
 from skmeth._kernels.cohort.relatives import Relatives
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.fading import around
+from skmeth._kernels.loops import loop
 
 # In units of a read's variance.
 _SCATTER = np.float32(0.02)  # of like samples' levels
@@ -76,8 +77,7 @@ def gather_clues(
     scale: Scale,
 ) -> Clues:
     """(K20), from one sample's sites, its prior masses, and the bases before each site."""
-    weight = relatives.weight.astype(np.float32)
-    theirs = _Consensus(*_consensus(*cohort, relatives.rows, weight, scale is Scale.BINOMIAL))
+    theirs = _consensus(cohort, relatives, scale)
     unit = np.maximum(scale.unit(theirs.mean), 0) + LEAST_UNIT
     near, far = (_neighbours(own, theirs, unit, np.exp(-gaps / reach)) for reach in (_NEAR, _FAR))
     run = _neighbours(own, theirs, unit, along_runs(gaps, _RUN_FADING))
@@ -147,52 +147,50 @@ def _neighbours(
     )
 
 
-@compiled
-def _consensus(
-    level: np.ndarray, reads: np.ndarray, rows: np.ndarray, weight: np.ndarray, binomial: bool
-) -> tuple:
-    """The fields of a `_Consensus`. All is float32, so that the loop over sites is vectorised."""
-    n_sites, one = level.shape[1], np.float32(1)
+def _consensus(cohort: Readings, relatives: Relatives, scale: Scale) -> _Consensus:
+    """All is float32, so that the loop over sites is vectorised."""
+    n_sites, weight = cohort.level.shape[1], relatives.weight.astype(np.float32)
+    level, reads = map(np.ascontiguousarray, cohort)
     centre = np.zeros(n_sites, np.float32)
     sharpness = np.zeros(n_sites, np.float32)  # 0 at first, for a plain mean
-    mean, worth, noise, spread = centre.copy(), centre.copy(), centre.copy(), centre.copy()
-    for step in range(1 + _ROBUST_STEPS):
-        total, moment = np.zeros(n_sites, np.float32), np.zeros(n_sites, np.float32)
-        variance, squares, count = total.copy(), total.copy(), total.copy()
-        for r, other in enumerate(rows):
-            for i in range(n_sites):
-                precision = reads[other, i] / (one + _SCATTER * reads[other, i])
-                error = precision * sharpness[i] * (level[other, i] - centre[i]) ** 2
-                trust = one / (one + error / _OUTLIER)
-                say = weight[r] * precision * trust * trust
-                total[i] += say
-                moment[i] += say * level[other, i]
-                variance[i] += say * say / (reads[other, i] + _TINY)
-                squares[i] += weight[r] * error * trust
-                count[i] += weight[r] * np.float32(precision > 0)
-        for i in range(n_sites):
-            centre[i] = moment[i] / (total[i] + _TINY)
-            unit = (one - centre[i]) * (centre[i] if binomial else one)
-            sharpness[i] = one / (max(unit, 0) + LEAST_UNIT)
-            if step == 0:
-                mean[i], worth[i] = centre[i], total[i]
-                noise[i] = variance[i] / (total[i] ** 2 + _TINY)
-            if step == 1:
-                spread[i] = (squares[i] + one) / (count[i] + one)
-    return mean, centre, worth, noise, spread
+    for turn in range(1 + _ROBUST_STEPS):
+        sums = np.zeros((5, n_sites), np.float32)
+        total, moment, variance, squares, count = sums
+        _add_relatives(level, reads, relatives.rows, weight, centre, sharpness, *sums)
+        centre = moment / (total + _TINY)
+        sharpness = 1 / (np.maximum(scale.unit(centre), 0) + LEAST_UNIT)
+        if turn == 0:
+            mean, worth, noise = centre, total, variance / (total**2 + _TINY)
+        if turn == 1:
+            spread = (squares + 1) / (count + 1)
+    return _Consensus(mean, centre, worth, noise, spread)
 
 
-@compiled
-def around(values: np.ndarray, fading: np.ndarray) -> np.ndarray:
-    """(K19): for each row, the fading sums over all other sites."""
-    sums = np.zeros_like(values)
-    for row in range(len(values)):
-        carried = 0.0
-        for i in range(1, len(fading)):
-            carried = (carried + values[row, i - 1]) * fading[i]
-            sums[row, i] = carried
-        carried = 0.0
-        for i in range(len(fading) - 1, 0, -1):
-            carried = (carried + values[row, i]) * fading[i]
-            sums[row, i - 1] += carried
-    return sums
+@loop
+def _add_relatives(
+    level: np.ndarray,
+    reads: np.ndarray,
+    rows: np.ndarray,
+    weight: np.ndarray,
+    centre: np.ndarray,
+    sharpness: np.ndarray,
+    total: np.ndarray,
+    moment: np.ndarray,
+    variance: np.ndarray,
+    squares: np.ndarray,
+    count: np.ndarray,
+) -> None:
+    one = np.float32(1)
+    for r in range(len(rows)):
+        other = rows[r]
+        for i in range(len(centre)):
+            precision = reads[other, i] / (one + _SCATTER * reads[other, i])
+            distance = level[other, i] - centre[i]
+            error = precision * sharpness[i] * distance * distance
+            trust = one / (one + error / _OUTLIER)
+            say = weight[r] * precision * trust * trust
+            total[i] += say
+            moment[i] += say * level[other, i]
+            variance[i] += say * say / (reads[other, i] + _TINY)
+            squares[i] += weight[r] * error * trust
+            count[i] += weight[r] * np.float32(precision > 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from skmeth._kernels.cohort.evidence import Readings
 from skmeth._kernels.components.cells import worth
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.loops import loop
 
 _SHARED_READS = 0.75  # a pair whose squared differences are under this share of chance's
 _LEAST_DISTANCE = 0.002  # in levels
@@ -41,7 +41,8 @@ class Relatives(NamedTuple):
 
 def find_relatives(own: Panel, cohort: Panel) -> Relatives:
     """Those of one sample (K17). The sample itself, or any that shares its reads, is not one."""
-    sums = _compare(*own, *cohort)
+    sums = np.empty((len(cohort.level), 4))
+    _compare(*own, *cohort, sums)
     others = np.flatnonzero(sums[:, 1] > _SHARED_READS * sums[:, 2])
     total, squares, noise, scatter = sums[others].T
     # (K16). A distance that few sites measure is taken to be at the far end of its error.
@@ -54,7 +55,7 @@ def find_relatives(own: Panel, cohort: Panel) -> Relatives:
     return Relatives(others[kept], weight[kept], distance[kept])
 
 
-@compiled
+@loop
 def _compare(
     level: np.ndarray,
     weight: np.ndarray,
@@ -62,9 +63,9 @@ def _compare(
     levels: np.ndarray,
     weights: np.ndarray,
     noises: np.ndarray,
-) -> np.ndarray:
+    sums: np.ndarray,
+) -> None:
     """For each other sample, the four sums of (K16)."""
-    sums = np.empty((len(levels), 4))
     for other in range(len(levels)):
         total = found = expected = scatter = 0.0
         for i in range(len(level)):
@@ -75,5 +76,5 @@ def _compare(
             found += square
             expected += chance
             scatter += (square - chance) ** 2
-        sums[other] = total, found, expected, scatter
-    return sums
+        sums[other, 0], sums[other, 1] = total, found
+        sums[other, 2], sums[other, 3] = expected, scatter

@@ -5,8 +5,9 @@ A posterior mean is drawn towards the relatives at every site, and that does not
 
 import numpy as np
 
-from skmeth._kernels.cohort.clues import LEAST_UNIT, Clues, along_runs, around
+from skmeth._kernels.cohort.clues import LEAST_UNIT, Clues, along_runs
 from skmeth._kernels.cohort.evidence import Evidence, Scale, node_levels
+from skmeth._kernels.fading import around
 
 _TEST_FADING = 0.9  # from site to site
 _MEND_FADING = 0.7  # shorter, so that the ends of a run are mended too

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skmeth._kernels.distributions import ratio
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.loops import loop, step
 
 # The usual correlation of two reads of a cell, so that no depth makes it worth over 20 reads.
 _READ_CORRELATION = 0.05
@@ -66,10 +66,12 @@ class Cells(NamedTuple):
         return sums
 
 
-@compiled
 def worth(reads: np.ndarray) -> np.ndarray:
     """The weight (K1) of cells with so many reads."""
     return reads / (1 + _READ_CORRELATION * reads)
+
+
+worth_of_one = step(worth)
 
 
 def site_means(levels: Cells) -> np.ndarray:
@@ -101,10 +103,19 @@ def tag_residuals(
 
 def pool(residuals: Cells, offsets: np.ndarray, n_samples: int) -> Cells:
     """The regions' cells (K4), from their sites'. Sites without a mean are left out."""
-    return Cells(*_pool(*residuals, offsets, n_samples))
+    n_cells, n_regions = len(residuals.sample), len(offsets) - 1
+    pooled = Cells(
+        starts=np.zeros(n_regions + 1, np.int64),
+        unit=np.zeros(n_regions),
+        sample=np.empty(n_cells, np.int32),
+        value=np.empty(n_cells, np.float32),
+        reads=np.empty(n_cells, np.float32),
+    )
+    _pool(*residuals, offsets, np.zeros((n_samples, 3)), *pooled)
+    return pooled.span(0, n_regions)
 
 
-@compiled
+@loop
 def _pool(
     starts: np.ndarray,
     unit: np.ndarray,
@@ -112,14 +123,13 @@ def _pool(
     value: np.ndarray,
     reads: np.ndarray,
     offsets: np.ndarray,
-    n_samples: int,
-) -> tuple:
-    new_starts = np.zeros(len(offsets), np.int64)
-    new_unit = np.zeros(len(offsets) - 1)
-    new_sample = np.empty(len(sample), np.int32)
-    new_value = np.empty(len(sample), np.float32)
-    new_reads = np.empty(len(sample), np.float32)
-    sums = np.zeros((n_samples, 3))
+    sums: np.ndarray,
+    new_starts: np.ndarray,
+    new_unit: np.ndarray,
+    new_sample: np.ndarray,
+    new_value: np.ndarray,
+    new_reads: np.ndarray,
+) -> None:
     end = 0
     for region in range(len(offsets) - 1):
         total = 0.0
@@ -127,7 +137,7 @@ def _pool(
             if np.isnan(unit[site]):
                 continue
             for cell in range(starts[site], starts[site + 1]):
-                j, weight = sample[cell], worth(reads[cell])
+                j, weight = sample[cell], worth_of_one(reads[cell])
                 if sums[j, 0] == 0:
                     new_sample[end] = j
                     end += 1
@@ -144,4 +154,3 @@ def _pool(
             new_reads[cell] = sums[j, 0] ** 2 / sums[j, 2]
             sums[j, 0] = sums[j, 1] = sums[j, 2] = 0
         new_starts[region + 1] = end
-    return new_starts, new_unit, new_sample[:end], new_value[:end], new_reads[:end]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmeth._kernels.components.cells import Cells
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.loops import loop, step
 
 _NO_PRIOR = 1e-9  # the precision of a region's mean, so that one without cells can be solved
 
@@ -55,9 +55,17 @@ def sweep(cells: Cells, model: Model) -> tuple[np.ndarray, Tally]:
     unpack[row, column] = unpack[column, row] = np.arange(len(row))
     outer = np.ascontiguousarray(design[:, row] * design[:, column])
 
-    loadings, *sums = _sweep(*cells, design, outer, unpack, model.sampling, model.scatter)
-    pull, products, squares, freedom, weight, moments, chance, log_likelihood = sums
-    information, doubt = products[:, unpack], products[:, len(row) + unpack]
+    (n_samples, size), n_pairs = design.shape, len(row)
+    loadings = np.zeros((len(cells.unit), size))
+    pull, products = np.zeros((n_samples, size)), np.zeros((n_samples, 2 * n_pairs))
+    squares, freedom = np.zeros((2, n_samples, 2))
+    weight, moments, chance = np.zeros(n_samples), np.zeros(n_pairs), np.zeros((2, n_pairs))
+    room = np.empty(n_pairs), np.empty((size, size)), np.empty(size), np.empty(2 * n_pairs)
+    sums = pull, products, squares, freedom, weight, moments, chance
+    log_likelihood = _sweep(
+        *cells, design, outer, unpack, model.sampling, float(model.scatter), *room, loadings, *sums
+    )
+    information, doubt = products[:, unpack], products[:, n_pairs + unpack]
     return loadings, Tally(
         gradient=(pull - np.einsum("jab,jb->ja", doubt, design))[:, 1:],
         information=information[:, 1:, 1:],
@@ -74,7 +82,7 @@ def sweep(cells: Cells, model: Model) -> tuple[np.ndarray, Tally]:
     )
 
 
-@compiled
+@loop
 def _sweep(
     starts: np.ndarray,
     unit: np.ndarray,
@@ -86,26 +94,27 @@ def _sweep(
     unpack: np.ndarray,
     sampling: np.ndarray,
     scatter: float,
-) -> tuple:
-    (n_samples, size), n_pairs = design.shape, outer.shape[1]
-    loadings = np.zeros((len(unit), size))
-    pull = np.zeros((n_samples, size))
-    products = np.zeros((n_samples, 2 * n_pairs))
-    squares = np.zeros((n_samples, 2))
-    freedom = np.zeros((n_samples, 2))
-    weights = np.zeros(n_samples)
-    moments = np.zeros(n_pairs)
-    chance = np.zeros((2, n_pairs))
+    packed: np.ndarray,
+    matrix: np.ndarray,  # a region's precision, and then its covariance
+    vector: np.ndarray,
+    own: np.ndarray,  # its loadings' products, and their covariance
+    loadings: np.ndarray,
+    pull: np.ndarray,
+    products: np.ndarray,
+    squares: np.ndarray,
+    freedom: np.ndarray,
+    weights: np.ndarray,
+    moments: np.ndarray,
+    chance: np.ndarray,
+) -> float:
+    size, n_pairs = design.shape[1], outer.shape[1]
     log_likelihood = 0.0
-
-    packed = np.empty(n_pairs)
-    matrix = np.empty((size, size))  # a region's precision, and then its covariance
-    vector = np.empty(size)
-    own = np.empty(2 * n_pairs)  # its loadings' products, and their covariance
     for region in range(len(unit)):
         u = unit[region]
-        packed.fill(0)
-        vector.fill(0)
+        for p in range(n_pairs):
+            packed[p] = 0
+        for a in range(size):
+            vector[a] = 0
         for cell in range(starts[region], starts[region + 1]):
             j = sample[cell]
             weight = 1 / (sampling[j] / reads[cell] + scatter)
@@ -152,10 +161,10 @@ def _sweep(
             moments[p] += own[p] + own[n_pairs + p]
             chance[0, p] += found * own[p]
             chance[1, p] += modelled * own[p]
-    return loadings, pull, products, squares, freedom, weights, moments, chance, log_likelihood
+    return log_likelihood
 
 
-@compiled
+@step
 def _invert(matrix: np.ndarray) -> float:
     """Invert a positive definite matrix in place, by Gauss and Jordan; its log determinant."""
     size = len(matrix)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.components.cells import Cells, worth
+from skmeth._kernels.components.cells import Cells, worth_of_one
 from skmeth._kernels.components.loadings import Model, Tally
 from skmeth._kernels.distributions import ratio
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.loops import loop
 
 _SPREAD_STEPS = 30
 _CHANCE = 4.0  # the evidence, for each sample, of the best direction in pure noise
@@ -80,11 +80,13 @@ def _shrink(
 
 def project(cells: Cells, loadings: np.ndarray, half: np.ndarray, n_samples: int) -> Projection:
     """The sums of (K12), from regions x (1 + components) loadings and each region's half."""
-    information, *others = _project(
-        cells.starts, cells.sample, cells.value, cells.reads, loadings, half, n_samples
-    )
     size = loadings.shape[1] - 1
-    return Projection(information.reshape(2, n_samples, size, size), *others)
+    information, pull = np.zeros((2, n_samples, size * size)), np.zeros((2, n_samples, size))
+    squares, log_weight, n_cells = np.zeros((3, 2, n_samples))
+    by_cell = cells.sample, cells.value, cells.reads
+    sums = information, pull, squares, log_weight, n_cells
+    _project(cells.starts, *by_cell, loadings, half, np.empty(size * size), *sums)
+    return Projection(information.reshape(2, n_samples, size, size), *sums[1:])
 
 
 def new_scores(sums: Projection, spread: np.ndarray) -> np.ndarray:
@@ -118,7 +120,7 @@ def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return (matrices @ vectors[..., None])[..., 0]
 
 
-@compiled
+@loop
 def _project(
     starts: np.ndarray,
     sample: np.ndarray,
@@ -126,22 +128,21 @@ def _project(
     reads: np.ndarray,
     loadings: np.ndarray,
     half: np.ndarray,
-    n_samples: int,
-) -> tuple:
+    square: np.ndarray,
+    information: np.ndarray,
+    pull: np.ndarray,
+    squares: np.ndarray,
+    log_weight: np.ndarray,
+    n_cells: np.ndarray,
+) -> None:
     size = loadings.shape[1] - 1
-    information = np.zeros((2, n_samples, size * size))
-    pull = np.zeros((2, n_samples, size))
-    squares = np.zeros((2, n_samples))
-    log_weight = np.zeros((2, n_samples))
-    n_cells = np.zeros((2, n_samples))
-    square = np.empty(size * size)
     for region in range(len(loadings)):
         h = half[region]
         for a in range(size):
             for b in range(size):
                 square[a * size + b] = loadings[region, 1 + a] * loadings[region, 1 + b]
         for cell in range(starts[region], starts[region + 1]):
-            j, weight = sample[cell], worth(reads[cell])
+            j, weight = sample[cell], worth_of_one(reads[cell])
             error = value[cell] - loadings[region, 0]
             for a in range(size * size):
                 information[h, j, a] += weight * square[a]
@@ -150,4 +151,3 @@ def _project(
             squares[h, j] += weight * error**2
             log_weight[h, j] += np.log(weight)
             n_cells[h, j] += 1
-    return information, pull, squares, log_weight, n_cells
