@@ -1,5 +1,7 @@
 """Runs of bases that make a site: a cytosine's context, or an enzyme's recognition sequence."""
 
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +24,14 @@ class Motif(NamedTuple):
     def allows(self, index: int, bases: np.ndarray) -> np.ndarray:
         """Whether each of some one-byte bases fits the letter at an index."""
         return np.isin(bases, [base.encode() for base in IUPAC[self.letters[index]]])
+
+    def starts_in(self, letters: np.ndarray) -> np.ndarray:
+        """Where it starts among some letters, given as bytes."""
+        n_starts = max(len(letters) - len(self.letters) + 1, 0)
+        fits = np.ones(n_starts, bool)
+        for i, letter in enumerate(self.letters):
+            fits &= reduce(or_, (letters[i : i + n_starts] == ord(base) for base in IUPAC[letter]))
+        return np.flatnonzero(fits)
 
 
 def read_cut_site(motif: object) -> Motif:

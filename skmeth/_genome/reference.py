@@ -1,12 +1,13 @@
-"""A reference genome as plain arrays, and what it says about places."""
+"""A reference genome and what it says about places."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from skmeth._genome.contigs import is_chromosome, plain_contig
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates, as_categorical
+from skmeth._genome.excerpts import Layout, ReadLetters
 
 UNKNOWN_BASE = b"N"
 
@@ -16,33 +17,33 @@ SAME_REFERENCE = "Give as fasta= the whole reference that was aligned to, in the
 
 
 class Reference:
-    """Looks up the bases around places. It holds the genome in memory, a byte for each base."""
+    """Looks up the bases around places. It holds none, and asks ``read`` for those it needs."""
 
-    def __init__(self, name: str, sequences: Iterable[tuple[str, bytes | memoryview]]) -> None:
+    def __init__(
+        self, name: str, contigs: Sequence[str], sizes: np.ndarray, read: ReadLetters
+    ) -> None:
         self.name = name
-        self.bases = {plain_contig(contig): np.frombuffer(text, "S1") for contig, text in sequences}
+        self.contigs = pd.Index(contigs)
+        self.sizes = sizes
+        self.read = read
+        self.numbers = {plain_contig(contig): number for number, contig in enumerate(contigs)}
+        self.lengths = {plain: int(sizes[number]) for plain, number in self.numbers.items()}
+        self.by_locus = Layout(read, np.arange(len(sizes)) * CONTIG_SPAN + 1, sizes)
 
-    @property
-    def lengths(self) -> dict[str, int]:
-        return {contig: len(bases) for contig, bases in self.bases.items()}
+    def locate(self, places: Coordinates) -> np.ndarray:
+        """Their loci here; negative on a contig that is not here."""
+        numbers = np.array([self.numbers.get(plain_contig(name), -1) for name in places.contigs])
+        return numbers[places.loci // CONTIG_SPAN] * CONTIG_SPAN + places.pos
 
     def has(self, places: Coordinates) -> np.ndarray:
         """Whether each place is on the reference."""
-        lengths = np.array([len(self.bases.get(plain_contig(name), ())) for name in places.contigs])
+        lengths = np.array([self.lengths.get(plain_contig(name), 0) for name in places.contigs])
         return places.pos <= lengths[places.loci // CONTIG_SPAN]
 
     def around(self, places: Coordinates, reach: int) -> np.ndarray:
         """Places x (2 reach + 1) bases, centred on each place; N off the reference."""
-        window = np.full((len(places.loci), 2 * reach + 1), UNKNOWN_BASE)
-        pos = places.pos
-        for contig, rows in places.by_contig().items():
-            bases = self.bases.get(plain_contig(contig))
-            if bases is None or not len(bases):
-                continue
-            for column in range(window.shape[1]):
-                at = pos[rows] - 1 + column - reach
-                inside = (at >= 0) & (at < len(bases))
-                window[rows, column] = np.where(inside, bases.take(at, mode="clip"), UNKNOWN_BASE)
+        window = self.by_locus.around(self.locate(places), reach, reach)
+        window[window.view(np.uint8) == 0] = UNKNOWN_BASE
         return window
 
     def around_snps(self, snps: Coordinates, ref: np.ndarray, reach: int) -> np.ndarray:

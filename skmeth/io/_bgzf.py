@@ -12,7 +12,7 @@ from skmeth._extras import require
 _HEADER = b"\x1f\x8b\x08\x04\x00\x00\x00\x00\x00\xff\x06\x00BC\x02\x00"
 END_BLOCK = _HEADER + b"\x1b\x00\x03\x00" + bytes(8)
 _BLOCK_BYTES = 0xFF00  # htslib's choice, at which a block that does not compress still fits
-_MAX_BLOCK_BYTES = 2**16
+MAX_BLOCK_BYTES = 2**16
 _LEVEL = 4  # on BED, over twice as fast as zlib's default, for 4% more bytes
 # Writers differ in the six bytes for the time and the system. The block's size, less 1, follows.
 _BLOCK_START = re.compile(
@@ -71,7 +71,7 @@ def inflate(blocks: Iterable[memoryview]) -> list[bytearray]:
     """Each block's bytes. libdeflate checks their number and their checksum."""
     deflate = require("deflate")
     try:
-        return [deflate.gzip_decompress(block, _MAX_BLOCK_BYTES) for block in blocks]
+        return [deflate.gzip_decompress(block, MAX_BLOCK_BYTES) for block in blocks]
     except deflate.DeflateError as error:
         raise ValueError("a block fails its checksum") from error
 

@@ -19,7 +19,12 @@ def test_strands_and_contexts_are_those_read_along_each_strand(sequence):
             context = [CG, CHG, CHH][(bases[i + 1 : i + 3].ljust(2) + "G").index("G")]
             expected[i if strand == "+" else len(bases) - 1 - i] = strand, context
     places = Coordinates.of(pd.Series(["chr1"] * len(sequence)), np.arange(len(sequence)) + 1)
-    found = from_reference(Reference("a.fa", [("1", sequence.encode())]).around(places, 2))
+
+    def read(contig, start, end):
+        return np.frombuffer(bytearray(sequence[start.item() : end.item()], "ascii"), np.uint8)
+
+    reference = Reference("a.fa", ["1"], np.array([len(sequence)]), read)
+    found = from_reference(reference.around(places, 2))
     cytosines = np.flatnonzero(found.context != OTHER)
     assert {i: (STRANDS[found.strand[i]], found.context[i]) for i in cytosines} == expected
 

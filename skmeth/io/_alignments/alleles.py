@@ -13,12 +13,13 @@ from skmeth._blocks.progress import with_progress
 from skmeth._genome.contigs import plain_contig
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
 from skmeth._genome.reference import letters
+from skmeth._genome.spans import Spans
 from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
 from skmeth._layout.sites import site_places
 from skmeth._parameters import check_whole
 from skmeth.io._alignments import verdicts
-from skmeth.io._alignments.axis import OFF_AXIS, Axis, Spans
+from skmeth.io._alignments.axis import OFF_AXIS, Axis
 from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.headers import Header, check_one_build, left_out_table, read_headers
@@ -27,7 +28,7 @@ from skmeth.io._alignments.opening import check_index
 from skmeth.io._alignments.records import BASE_CODES, SAME
 from skmeth.io._alignments.walk import walk
 from skmeth.io._assemble import Sites, assemble, match_sites, site_table, sites_disagree
-from skmeth.io._fasta import read_reference
+from skmeth.io._fasta.read import open_reference
 from skmeth.io._files import PathLike, Paths, existing
 from skmeth.io._tables.cells import UNNAMED
 from skmeth.io._tables.sheets import overlaid, with_sample_sheet
@@ -182,7 +183,7 @@ def count_alleles(
 
 
 def _changes_cpg(var: pd.DataFrame, fasta: str, headers: list[Header]) -> np.ndarray:
-    reference = read_reference(fasta)
+    reference = open_reference(fasta)
     for header in headers:
         header.check_reference(fasta, reference.lengths)
     return reference.changes_cpg(site_places(var), letters(var[keys.REF]), letters(var[keys.ALT]))

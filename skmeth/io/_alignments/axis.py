@@ -1,7 +1,6 @@
 """The contigs of some alignment files, laid end to end, so that a place is one small integer."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,36 +8,13 @@ import pandas as pd
 from skmeth._genome.contigs import plain_contig
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
 from skmeth._genome.intervals import Intervals
+from skmeth._genome.spans import Spans
 from skmeth._kernels.loops import loop
 from skmeth.io._alignments.headers import Header
 from skmeth.io._alignments.verdicts import KEPT
 
 _GAP = 8  # bases around each contig, so that no context or cut site reaches into the next
 OFF_AXIS = -1
-
-
-class Spans(NamedTuple):
-    """Half-open stretches of an axis, ascending and apart."""
-
-    start: np.ndarray
-    end: np.ndarray
-
-    @classmethod
-    def joining(cls, start: np.ndarray, end: np.ndarray) -> "Spans":
-        """From stretches in any order, which may overlap."""
-        start, end = np.sort(start), np.sort(end)
-        opens = np.r_[True, start[1:] > end[:-1]][: len(start)]
-        return cls(start[opens], end[np.roll(opens, -1)])
-
-    def widened(self, bases: int) -> "Spans":
-        return Spans.joining(self.start - bases, self.end + bases)
-
-    def hold(self, at: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.start, at, "right") > np.searchsorted(self.end, at, "right")
-
-    def between(self, start: int, end: int) -> "Spans":
-        rows = slice(np.searchsorted(self.end, start, "right"), np.searchsorted(self.start, end))
-        return Spans(np.maximum(self.start[rows], start), np.minimum(self.end[rows], end))
 
 
 class Axis:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
 from skmeth._kernels.loops import loop, step
+from skmeth.io._values import byte_ranges
 
 ABSENT = -1
 
@@ -83,10 +84,7 @@ def five_prime_ends(reads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def read_names(data: np.ndarray, reads: np.ndarray) -> pa.Array:
     """Of reads that are in the order of their bytes."""
     start = reads["first_byte"] + NAME_AT
-    edges = np.column_stack([start, start + data[reads["first_byte"] + 12] - 1]).ravel()
-    buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]
-    names_and_gaps = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
-    return names_and_gaps.take(np.arange(0, len(edges), 2)).cast(pa.string())
+    return byte_ranges(data, start, start + data[reads["first_byte"] + 12] - 1).cast(pa.string())
 
 
 @step

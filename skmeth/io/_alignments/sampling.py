@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from skmeth._blocks.threads import in_threads
+from skmeth._genome.spans import Spans
 from skmeth.io._alignments import streams
-from skmeth.io._alignments.axis import Axis, Spans
+from skmeth.io._alignments.axis import Axis
 from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.headers import Header

@@ -10,10 +10,12 @@ import pandas as pd
 from anndata import AnnData
 
 from skmeth._blocks.progress import with_progress
-from skmeth._genome.contigs import plain_contig
-from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates, find_loci
-from skmeth._genome.motifs import IUPAC, read_cut_site
+from skmeth._blocks.threads import in_threads
+from skmeth._genome.coordinates import Coordinates, find_loci
+from skmeth._genome.excerpts import SCAN_BASES
+from skmeth._genome.motifs import read_cut_site
 from skmeth._genome.reference import check_holds
+from skmeth._genome.spans import Spans
 from skmeth._layout import keys
 from skmeth._layout.sites import site_frame
 from skmeth._parameters import check_whole
@@ -32,7 +34,7 @@ from skmeth.io._alignments.verdicts import (
 )
 from skmeth.io._alignments.walk import walk
 from skmeth.io._assemble import Sites, assemble
-from skmeth.io._fasta import contigs
+from skmeth.io._fasta.read import open_reference
 from skmeth.io._files import PathLike, Paths, existing
 from skmeth.io._tables.table import Source
 
@@ -50,7 +52,7 @@ class _Digest(NamedTuple):
 
     fasta: str
     motif: str
-    cuts: Coordinates  # where forward tags start, 0-based
+    cuts: Coordinates  # where forward tags start
     overhang: int  # how far beyond that reverse tags end
     lengths: dict[str, int]  # of the contigs, by plain name
 
@@ -128,7 +130,7 @@ def count_tags(
     check_one_build(headers)
     shared = len(controls) == 1
     partner = [0 if shared else _control_of(each, controls) for each in digests if controls]
-    digest = _cut(fasta, motif)
+    digest = _cut(fasta, motif, n_jobs)
     for header in headers:
         header.check_reference(fasta, digest.lengths)
 
@@ -138,7 +140,7 @@ def count_tags(
     counts = pd.concat([each.tags for each in libraries], axis=1).sort_index()
     if counts.empty:
         raise ValueError(f"No read is left in {digests[0].path} or the others. Lower min_mapq.")
-    var = site_frame(Coordinates(digest.cuts.contigs, digest.cuts.loci[counts.index] + 1))
+    var = site_frame(digest.cuts._replace(loci=digest.cuts.loci[counts.index]))
     matrix = counts.fillna(0).to_numpy(np.int32).T
 
     n = len(digests)
@@ -171,26 +173,26 @@ def _control_of(digest: Header, controls: list[Header]) -> int:
     )
 
 
-def _cut(fasta: str, motif: str) -> _Digest:
-    letters, start = read_cut_site(motif)
-    pattern = re.compile(f"(?={''.join(f'[{IUPAC[letter]}]' for letter in letters)})".encode())
-    names, loci, lengths = [], [], {}
-    for number, (name, sequence) in enumerate(contigs(fasta)):
-        at = np.fromiter((hit.start() for hit in pattern.finditer(sequence)), np.int64)
-        names.append(name)
-        loci.append(number * CONTIG_SPAN + at + start)
-        lengths[plain_contig(name)] = len(sequence)
-    if not sum(map(len, loci)):
+def _cut(fasta: str, motif: str, n_jobs: int | None) -> _Digest:
+    site, reference = read_cut_site(motif), open_reference(fasta)
+
+    def starts(piece: Spans) -> np.ndarray:
+        excerpt = reference.by_locus.excerpt(piece.widened(len(site.letters)))
+        loci = excerpt.place(site.starts_in(excerpt.letters))
+        return loci[piece.hold(loci)]
+
+    found = list(in_threads(starts, reference.by_locus.known.pieces(SCAN_BASES), n_jobs))
+    if not sum(map(len, found)):
         raise ValueError(f"{fasta} has no {motif} site. Check the motif and the reference.")
-    cuts = Coordinates(pd.Index(names), np.concatenate(loci))
-    return _Digest(fasta, motif, cuts, len(letters) - 2 * start, lengths)
+    cuts = Coordinates(reference.contigs, np.concatenate(found) + site.anchor)
+    return _Digest(fasta, motif, cuts, len(site.letters) - 2 * site.anchor, reference.lengths)
 
 
 def _tags(
     header: Header, axis: Axis, digest: _Digest, min_mapq: int, n_jobs: int | None
 ) -> _Library:
     """The larger strand's tags at each cut site. All other reads are left out."""
-    at = axis.locate(Coordinates(digest.cuts.contigs, digest.cuts.loci + 1))
+    at = axis.locate(digest.cuts)
     order = np.argsort(at, kind="stable")
     tally = partial(_tally, cuts=at[order], overhang=digest.overhang)
     by_strand = np.zeros((len(at), 2), np.int64)

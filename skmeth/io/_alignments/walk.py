@@ -10,9 +10,9 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from skmeth._blocks.threads import as_they_come
-from skmeth._genome.intervals import expand_ranges
+from skmeth._genome.spans import Spans
 from skmeth.io._alignments import streams
-from skmeth.io._alignments.axis import Axis, Spans
+from skmeth.io._alignments.axis import Axis
 from skmeth.io._alignments.batches import Batch, Batcher
 from skmeth.io._alignments.fragments import MAX_INSERT, Filters
 from skmeth.io._alignments.headers import Header
@@ -106,12 +106,7 @@ def _pieces(
 
 def _as_bed(spans: Spans, header: Header, bounds: np.ndarray) -> str:
     """The parts of the spans that are on a file's contigs."""
-    first = np.searchsorted(spans.end, bounds[:, 0], "right")
-    last = np.searchsorted(spans.start, bounds[:, 1])
-    rows, offsets = expand_ranges(first, last)
-    contig = np.repeat(np.arange(len(bounds)), np.diff(offsets))
-    origin, limit = bounds[contig].T
-    start = np.maximum(spans.start[rows], origin) - origin
-    end = np.minimum(spans.end[rows], limit) - origin
-    lines = zip(contig.tolist(), start.tolist(), end.tolist(), strict=True)
+    contig, start, end = spans.inside(*bounds.T)
+    origin = bounds[contig, 0]
+    lines = zip(contig.tolist(), (start - origin).tolist(), (end - origin).tolist(), strict=True)
     return "".join(f"{header.references[i][0]}\t{a}\t{b}\n" for i, a, b in lines)

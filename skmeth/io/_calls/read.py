@@ -14,7 +14,7 @@ from skmeth.io._calls.formats import NAMES
 from skmeth.io._calls.options import Options, wanted_contexts, wanted_modifications
 from skmeth.io._calls.parse import read_calls
 from skmeth.io._calls.stack import stack_calls, wanted_sites
-from skmeth.io._fasta import read_reference
+from skmeth.io._fasta.read import open_reference
 from skmeth.io._files import PathLike, Paths, named_paths
 from skmeth.io._tables.intervals import read_intervals
 from skmeth.io._tables.sheets import with_sample_sheet
@@ -107,7 +107,7 @@ def read_bisulfite(
         haplotype,
         merge_strands,
         None if regions is None else table_intervals(read_intervals(regions)),
-        None if fasta is None else read_reference(fasta),
+        None if fasta is None else open_reference(fasta),
     )
     files = in_threads(partial(read_calls, options=options), list(named.values()), n_jobs, "file")
     return stack_calls(

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from anndata import AnnData
 
 from skmeth._genome.contigs import plain_contig
-from skmeth._genome.reference import letters
+from skmeth._genome.coordinates import CONTIG_SPAN
+from skmeth._genome.reference import Reference, letters
 from skmeth._layout import keys
 from skmeth._layout.outputs import copy_sites
 from skmeth._layout.sites import site_places
@@ -24,7 +25,7 @@ from skmeth.io._alignments.hits import Places, find_hits
 from skmeth.io._alignments.records import IS_SUPPLEMENTARY, read_names
 from skmeth.io._alignments.verdicts import KEPT
 from skmeth.io._alignments.walk import walk
-from skmeth.io._fasta import contigs, read_reference
+from skmeth.io._fasta.read import open_reference
 from skmeth.io._files import PathLike, existing, write_text
 from skmeth.io._values import elements, for_each, labels
 from skmeth.io._variants.genotypes import Genotypes, read_genotypes, require_snp_columns
@@ -32,6 +33,7 @@ from skmeth.io._variants.genotypes import Genotypes, read_genotypes, require_snp
 _READ_COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
 _MASKING_BASES = np.array([b"A", b"C", b"G", b"T"])
 _LINE = 60
+_BASES_AT_ONCE = _LINE * 2**14
 
 
 def write_masked_reference(fasta: PathLike, variants: Genotypes, path: PathLike) -> None:
@@ -63,24 +65,29 @@ def write_masked_reference(fasta: PathLike, variants: Genotypes, path: PathLike)
     if Path(path).exists() and Path(path).samefile(existing(fasta)):
         raise ValueError(f"{path} is the reference that is being read. Give another path.")
     var = _snps(variants)
-    read_reference(fasta).around_snps(site_places(var), letters(var[keys.REF]), 0)
-    write_text(path, _masked_contigs(fasta, var), (".fa", ".fasta", ".fna", ".fas"))
+    reference = open_reference(fasta)
+    reference.around_snps(site_places(var), letters(var[keys.REF]), 0)
+    write_text(path, _masked_contigs(reference, var), (".fa", ".fasta", ".fna", ".fas"))
 
 
-def _masked_contigs(fasta: PathLike, var: pd.DataFrame) -> Iterator[bytes]:
+def _masked_contigs(reference: Reference, var: pd.DataFrame) -> Iterator[bytes]:
     free = (_MASKING_BASES[:, None] != letters(var[keys.REF])) & (
         _MASKING_BASES[:, None] != letters(var[keys.ALT])
     )
     third = _MASKING_BASES[free.argmax(axis=0)]
-    places = site_places(var)
-    rows = {plain_contig(contig): found for contig, found in places.by_contig().items()}
-    for name, sequence in contigs(fasta):
-        masked = np.frombuffer(sequence, "S1").copy()
-        if (here := rows.get(plain_contig(name))) is not None:
-            masked[places.pos[here] - 1] = third[here]
-        text = masked.tobytes()
+    loci = reference.locate(site_places(var))
+    order = np.argsort(loci, kind="stable")
+    loci, third = loci[order], third[order].view(np.uint8)
+    for number, (name, size) in enumerate(zip(reference.contigs, reference.sizes, strict=True)):
         yield f">{name}\n".encode()
-        yield b"".join(text[i : i + _LINE] + b"\n" for i in range(0, len(text), _LINE))
+        for start in range(0, size, _BASES_AT_ONCE):
+            end = min(start + _BASES_AT_ONCE, size)
+            masked = reference.read(np.array([number]), np.array([start]), np.array([end]))
+            first = number * CONTIG_SPAN + start + 1
+            here = slice(*np.searchsorted(loci, [first, first + len(masked)]))
+            masked[loci[here] - first] = third[here]
+            line_ends = np.append(np.arange(_LINE, len(masked), _LINE), len(masked))
+            yield np.insert(masked, line_ends, ord("\n")).tobytes()
 
 
 def write_allele_reads(
@@ -112,7 +119,7 @@ def write_allele_reads(
     """
     check_whole("read_length", read_length, 2, 1000)
     var = _snps(variants)
-    reference = read_reference(fasta)
+    reference = open_reference(fasta)
     windows = reference.around_snps(site_places(var), letters(var[keys.REF]), read_length - 1)
     write_text(path, _allele_reads(var, windows, read_length), (".fq", ".fastq"))
 

@@ -113,7 +113,7 @@ def _table(finished: Finished, plan: Plan, names: tuple[str, str]) -> pd.DataFra
     member = np.repeat(np.arange(len(members.read)), np.diff(offsets))
     inside = (calls.cpg[rows] >= members.first[0]) & (calls.cpg[rows] < members.last[0])
     rows, member = rows[inside], member[inside]
-    places = plan.genome.axis.coordinates(cpg_places(plan.genome)[calls.cpg[rows]])
+    places = plan.genome.axis.coordinates(cpg_places(plan.cpgs)[calls.cpg[rows]])
     return pd.DataFrame(
         {
             "read": pd.factorize(member)[0],

@@ -143,12 +143,12 @@ def count_allelic_methylation(
             if regions is not None:
                 raise ValueError("regions= and sites= both give the loci. Leave one out.")
             intervals = named_regions(regions_of_names(site_table(sites).index, "sites="))
-        plan = plan_haplotypes(Genome(fasta, headers), rules, intervals, tile_cpgs)
+        plan = plan_haplotypes(Genome(fasta, headers, n_jobs), rules, intervals, tile_cpgs)
         layers, notes = _count(headers, plan, n_jobs)
         return _of_haplotypes(layers, plan, intervals, _samples(notes, sheet, layers))
 
     genotypes = genotypes_by_file(variants, headers, people, sheet)
-    plan = plan_snps(Genome(fasta, headers), rules, genotypes, intervals, sites, flank)
+    plan = plan_snps(Genome(fasta, headers, n_jobs), rules, genotypes, intervals, sites, flank)
     layers, notes = _count(headers, plan, n_jobs)
     layers.named[keys.GENOTYPE][:] = genotypes.layers[keys.GENOTYPE][:, plan.loci.row]
     samples = _samples(genotypes.obs.join(notes.set_axis(sheet.index)), sheet, layers)

@@ -61,7 +61,7 @@ class Gatherer:
     def finished_loci(self, n_jobs: int | None) -> Iterator[Finished]:
         plan, header, caller = self.plan, self.header, self.survey.caller
         genome = plan.genome
-        tally = Assigner(header.path, caller, genome.cpgs, plan.loci, plan.rules.min_baseq)
+        tally = Assigner(header.path, caller, plan.cpgs, plan.loci, plan.rules.min_baseq)
         extent = Extent(genome.axis, header)
         held: list[Piece] = []
         n_held, limit = 0, _HELD_CALLS

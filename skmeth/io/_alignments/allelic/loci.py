@@ -8,9 +8,10 @@ import pandas as pd
 from skmeth._genome.coordinates import Coordinates
 from skmeth._genome.intervals import expand_ranges
 from skmeth._genome.reference import letters
+from skmeth._genome.spans import Spans
 from skmeth._layout import keys
 from skmeth._layout.sites import interval_names, site_places, table_intervals
-from skmeth.io._alignments.axis import OFF_AXIS, Axis, Spans
+from skmeth.io._alignments.axis import OFF_AXIS, Axis
 from skmeth.io._alignments.hits import Places
 from skmeth.io._alignments.records import BASE_CODES
 
@@ -21,6 +22,15 @@ class Alleles(NamedTuple):
     places: Places
     ref: np.ndarray  # the bases' codes
     alt: np.ndarray
+
+
+class Stretches(NamedTuple):
+    """Loci before their CpGs are known. Each has those whose C is in ``start:end`` of the axis."""
+
+    start: np.ndarray
+    end: np.ndarray
+    row: np.ndarray
+    alleles: Alleles | None = None
 
 
 class Loci(NamedTuple):
@@ -66,28 +76,25 @@ def tile_table(loci: Loci, chosen: np.ndarray, axis: Axis) -> pd.DataFrame:
     return table.set_axis(interval_names(table))
 
 
-def in_regions(cpgs: np.ndarray, axis: Axis, regions: pd.DataFrame) -> Loci:
-    """The regions that begin on the axis. A CpG is in those that hold its C."""
+def in_regions(axis: Axis, regions: pd.DataFrame) -> Stretches:
+    """The regions that begin on the axis."""
     chrom, start, end = table_intervals(regions)
     at = axis.locate(Coordinates.of(chrom, start + 1))
     row = _on_axis(at)
     _, limit = contig_bounds(axis, at[row])
     start, end = at[row], np.minimum(at[row] + (end - start)[row], limit)
-    return Loci(np.searchsorted(cpgs, start), np.searchsorted(cpgs, end), start, end + 1, row)
+    return Stretches(start, end, row)
 
 
-def around_snps(
-    cpgs: np.ndarray, axis: Axis, var: pd.DataFrame, wanted: np.ndarray, flank: int
-) -> Loci:
-    """The wanted SNPs, with the CpGs whose C is within ``flank`` bases."""
+def around_snps(axis: Axis, var: pd.DataFrame, wanted: np.ndarray, flank: int) -> Stretches:
+    """The wanted SNPs, with ``flank`` bases on either side."""
     at = np.where(wanted, axis.locate(site_places(var)), OFF_AXIS)
     row = _on_axis(at)
     at = at[row]
     origin, limit = contig_bounds(axis, at)
     start, end = np.maximum(at - flank, origin), np.minimum(at + flank + 1, limit)
     ref, alt = (BASE_CODES[letters(var[key]).view(np.uint8)[row]] for key in (keys.REF, keys.ALT))
-    first, last = np.searchsorted(cpgs, [start, end])
-    return Loci(first, last, start, end + 1, row, Alleles(Places.of(at), ref, alt))
+    return Stretches(start, end, row, Alleles(Places.of(at), ref, alt))
 
 
 def _on_axis(at: np.ndarray) -> np.ndarray:

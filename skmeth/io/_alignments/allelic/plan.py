@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from anndata import AnnData
 
+from skmeth._genome.spans import Spans
 from skmeth._layout import keys
 from skmeth._layout.sites import interval_names, site_places, table_intervals
-from skmeth.io._alignments.allelic.loci import Loci, around_snps, in_regions, tiles
-from skmeth.io._alignments.axis import Spans
+from skmeth.io._alignments.allelic.loci import Loci, Stretches, around_snps, in_regions, tiles
 from skmeth.io._alignments.methylation import snps
-from skmeth.io._alignments.methylation.genome import Genome
+from skmeth.io._alignments.methylation.genome import Genome, Targets
 from skmeth.io._alignments.methylation.inputs import check_alleles
 from skmeth.io._alignments.methylation.rules import Rules, modified_base
 from skmeth.io._assemble import Sites, match_sites, site_table
@@ -22,12 +22,15 @@ from skmeth.io._calls.options import wanted_modifications
 FLANK = 500  # bases; ASM spans some hundreds, and a short fragment hardly reaches farther
 TILE_CPGS = 12  # fewer give noisy reads, and more dilute a short region
 
+# A read's calls outside a locus serve too. The longest nanopore reads have some 4 million bases.
+_LONGEST_READ = 5_000_000
 _INTERVAL = r"^(?P<chrom>.+):(?P<start>\d+)-(?P<end>\d+)$"
 
 
 class Plan(NamedTuple):
     genome: Genome
     rules: Rules
+    cpgs: Targets  # of the loci, and as far as their reads reach
     loci: Loci
     masked: np.ndarray  # by CpG
     within: Spans | None  # what the walk may confine itself to
@@ -61,30 +64,38 @@ def plan_snps(
         )
     if sites is not None:
         wanted &= np.isin(np.arange(len(var)), match_sites(var, site_table(sites), "sites="))
-    loci = around_snps(cpg_places(genome), genome.axis, var, wanted, flank)
+    cpgs, loci = _with_cpgs(around_snps(genome.axis, var, wanted, flank), genome)
     _require_cpgs(loci, genome, f"within flank={flank} bases of a SNP that is to be counted")
     carried = (genotypes.layers[keys.GENOTYPE] > 0).any(0)
-    lost = snps.listed(genome, genome.cpgs, var, carried)
-    return Plan(genome, rules, loci, lost[::2] | lost[1::2], loci.spans)
+    lost = snps.listed(genome, cpgs, var, carried)
+    return Plan(genome, rules, cpgs, loci, lost[::2] | lost[1::2], loci.spans)
 
 
 def plan_haplotypes(
     genome: Genome, rules: Rules, regions: pd.DataFrame | None, tile_cpgs: int
 ) -> Plan:
-    cpgs = cpg_places(genome)
     if regions is None:
-        loci, within = tiles(cpgs, genome.axis, tile_cpgs), None
+        cpgs = genome.cpgs(None)
+        loci, within = tiles(cpg_places(cpgs), genome.axis, tile_cpgs), None
         _require_cpgs(loci, genome, "at all")
     else:
-        loci = in_regions(cpgs, genome.axis, regions)
+        cpgs, loci = _with_cpgs(in_regions(genome.axis, regions), genome)
         within = loci.spans
         _require_cpgs(loci, genome, "in any of the regions")
-    return Plan(genome, rules, loci, np.zeros(len(cpgs), bool), within)
+    return Plan(genome, rules, cpgs, loci, np.zeros(len(cpgs.strand) // 2, bool), within)
 
 
-def cpg_places(genome: Genome) -> np.ndarray:
+def _with_cpgs(stretches: Stretches, genome: Genome) -> tuple[Targets, Loci]:
+    """The CpGs that a read of some stretches may have, and the stretches as runs of those."""
+    start, end, row, alleles = stretches
+    cpgs = genome.cpgs(Spans.joining(start - _LONGEST_READ, end + _LONGEST_READ))
+    first, last = np.searchsorted(cpg_places(cpgs), [start, end])
+    return cpgs, Loci(first, last, start, end + 1, row, alleles)
+
+
+def cpg_places(cpgs: Targets) -> np.ndarray:
     """Where the C of each CpG is on the axis."""
-    return np.ascontiguousarray(genome.cpgs.places.at[::2])
+    return np.ascontiguousarray(cpgs.places.at[::2])
 
 
 def named_regions(regions: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
+from skmeth._genome.excerpts import Layout
 from skmeth._kernels.loops import loop
 from skmeth.io._alignments import verdicts
 from skmeth.io._alignments.batches import Batch
@@ -24,14 +25,11 @@ from skmeth.io._alignments.records import (
     G,
     T,
     is_trimmed,
-    uint32,
 )
 from skmeth.io._alignments.verdicts import KEPT
 
-# RRBS cuts C^CGG (MspI), and at times T^CGA (TaqI). End repair fills in the CG with unmethylated
-# bases, after which a read may have the A of its adapter.
-CUT_SITES = (b"CCGG", b"TCGA")
-_CUT_WORDS = tuple(int.from_bytes(site, "little") for site in CUT_SITES)
+# End repair fills in the CG of a cut site with unmethylated bases, after which a read may have the
+# A of its adapter.
 _FILLED_IN = 3
 _WITNESS_QUALITY = 20  # a base that is to show a SNP must be wrong less than once in 100
 
@@ -57,21 +55,21 @@ class BisulfiteCaller:
     mask_snps: bool
     drop_filled_in: bool
     check_strands: bool  # against the bases, which doubles the time
-    genome: np.ndarray  # the letters along the axis
+    bases: Layout  # of the reference, along the axis
     is_bisulfite: ClassVar[bool] = True
 
     def calls(self, batch: Batch, targets: Targets) -> np.ndarray:
         """Rows of ``HIT``, each with its last verdict. Reads that cannot be used get theirs."""
         reads = batch.reads
         if self.check_strands:
-            mend_strands(reads, compare(batch, self.genome))
+            mend_strands(reads, compare(batch, self.bases))
         _judge_reads(reads)
         hits = find_hits(batch, targets.places)
         at, strand, context = targets.places.at, targets.strand, targets.context
         if self.mates != "better":
             _drop_second_mates(reads, hits, at, self.mates == "bismark")
         if self.drop_filled_in:
-            _drop_filled_in(reads, hits, at, strand, self.genome)
+            _drop_filled_in(reads, hits, at, strand, targets.in_cut_site)
         _screen(batch.data, reads, hits, strand, context, self.trim, bool(self.mask_snps))
         reconcile(reads, hits)
         _call(reads, hits, strand, int(self.min_baseq))
@@ -123,16 +121,15 @@ def _call(reads: np.ndarray, hits: np.ndarray, strand: np.ndarray, min_baseq: in
 
 @loop
 def _drop_filled_in(
-    reads: np.ndarray, hits: np.ndarray, at: np.ndarray, strand: np.ndarray, genome: np.ndarray
+    reads: np.ndarray, hits: np.ndarray, at: np.ndarray, strand: np.ndarray, in_cut_site: np.ndarray
 ) -> None:
     """Leave out the cytosine of a cut site at which the converted strand ends."""
     for hit in hits:
         read, place = reads[hit.read], at[hit.place]
         if hit.verdict != KEPT or read.strand != strand[hit.place]:
             continue
-        on_plus = read.strand == PLUS
-        to_end = read.end - 1 - place if on_plus else place - read.start
-        if to_end < _FILLED_IN and uint32(genome, place - (1 if on_plus else 2)) in _CUT_WORDS:
+        to_end = read.end - 1 - place if read.strand == PLUS else place - read.start
+        if to_end < _FILLED_IN and in_cut_site[hit.place]:
             hit.verdict = verdicts.READ_END
 
 

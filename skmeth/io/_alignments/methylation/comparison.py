@@ -3,9 +3,12 @@
 import numpy as np
 
 from skmeth._genome.cytosines import MINUS, PLUS
+from skmeth._genome.excerpts import Layout
+from skmeth._genome.spans import Spans
 from skmeth._kernels.loops import loop, step
 from skmeth._kernels.reads import shows_conversion
 from skmeth.io._alignments.batches import Batch
+from skmeth.io._alignments.methylation.genome import CONTEXT_REACH
 from skmeth.io._alignments.records import (
     BASE_CODES,
     ON_READ,
@@ -39,10 +42,15 @@ _CODES = BASE_CODES.astype(np.int64)
 _NOT_G, _NOT_C = A | C | T, A | G | T
 
 
-def compare(batch: Batch, genome: np.ndarray) -> np.ndarray:
-    """A row of ``COMPARISON`` for each read, given the letters along the axis."""
-    counts = np.zeros(len(batch.reads), COMPARISON)
-    _compare(batch.data, batch.reads, genome, counts)
+def compare(batch: Batch, bases: Layout) -> np.ndarray:
+    """A row of ``COMPARISON`` for each read, given the reference along the axis."""
+    reads = batch.reads
+    rows = np.flatnonzero((reads["verdict"] == KEPT) & (reads["length"] > 0))
+    start = reads["start"][rows]
+    end = np.minimum(reads["end"][rows], start + _MAX_BASES)
+    excerpt = bases.excerpt(Spans.joining(start - CONTEXT_REACH, end + CONTEXT_REACH))
+    counts = np.zeros(len(reads), COMPARISON)
+    _compare(batch.data, reads, rows, excerpt.letters, excerpt.index(start), counts)
     return counts
 
 
@@ -60,12 +68,19 @@ def mend_strands(reads: np.ndarray, counts: np.ndarray) -> int:
 
 
 @loop
-def _compare(data: np.ndarray, reads: np.ndarray, genome: np.ndarray, counts: np.ndarray) -> None:
-    for i in range(len(reads)):
+def _compare(
+    data: np.ndarray,
+    reads: np.ndarray,
+    rows: np.ndarray,
+    genome: np.ndarray,
+    starts: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Compare the reads in some rows, given where each starts among the letters."""
+    for n in range(len(rows)):
+        i, at, offset = rows[n], starts[n], 0
         read = reads[i]
-        if read.verdict != KEPT or read.length == 0:
-            continue
-        at, offset, end = read.start, 0, min(read.end, read.start + _MAX_BASES)
+        end = at + min(read.end - read.start, _MAX_BASES)
         for k in range(read.n_operations):
             operation = uint32(data, read.cigar_at + 4 * k)
             kind, length = operation & 15, operation >> 4

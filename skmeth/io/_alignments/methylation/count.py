@@ -12,10 +12,11 @@ from anndata import AnnData
 from skmeth._blocks.progress import with_progress
 from skmeth._genome.cytosines import BOTH, CG, MINUS, Cytosines
 from skmeth._genome.reference import check_holds
+from skmeth._genome.spans import Spans
 from skmeth._kernels.loops import loop
 from skmeth._layout import keys
 from skmeth.io._alignments import verdicts
-from skmeth.io._alignments.axis import Axis, Extent, Spans
+from skmeth.io._alignments.axis import Axis, Extent
 from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.headers import Header, check_one_build, read_headers
 from skmeth.io._alignments.methylation import snps
@@ -163,15 +164,15 @@ def count_methylation(
     within = wanted_spans(Axis(headers), regions, wanted)
     genotypes = None if variants is None else genotypes_by_file(variants, headers, people, samples)
 
-    genome = Genome(fasta, headers)
+    genome = Genome(fasta, headers, n_jobs)
     if genotypes is not None:
         check_alleles(genotypes.var, genome)
         samples = overlaid(pd.DataFrame(genotypes.obs), samples)
+    targets = genome.targets(modified_base(rules.modifications), contexts, within)
     surveys = [
         survey_file(each, genome, rules, n_jobs)
         for each in with_progress(headers, len(headers), "file")
     ]
-    targets = genome.targets(modified_base(rules.modifications), contexts, within)
     if not len(targets.strand):
         place = "" if within is None else " in regions= or sites="
         raise ValueError(

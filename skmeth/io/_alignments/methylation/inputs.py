@@ -8,10 +8,11 @@ from anndata import AnnData
 
 from skmeth._genome.coordinates import find_loci
 from skmeth._genome.reference import letters
+from skmeth._genome.spans import Spans
 from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
 from skmeth._layout.sites import site_places, table_intervals
-from skmeth.io._alignments.axis import OFF_AXIS, Axis, Spans
+from skmeth.io._alignments.axis import OFF_AXIS, Axis
 from skmeth.io._alignments.headers import Header
 from skmeth.io._alignments.methylation.genome import Genome
 from skmeth.io._tables.intervals import read_intervals
@@ -63,7 +64,7 @@ def genotypes_by_file(
 def check_alleles(var: pd.DataFrame, genome: Genome) -> None:
     """Refuse SNPs of another genome."""
     places = site_places(var)
-    shared = genome.reference.has(places)
+    shared = genome.has(places)
     if not shared.any():
         raise ValueError(
             f"No SNP of variants= is on the contigs of the reads: {list(places.contigs[:3])} "
@@ -76,7 +77,7 @@ def check_alleles(var: pd.DataFrame, genome: Genome) -> None:
 def check_sites(sites: pd.DataFrame, genome: Genome, counted: np.ndarray) -> None:
     """Refuse ``sites=`` that would mostly be empty, given the ascending places that are counted."""
     places = site_places(sites)
-    judged = np.flatnonzero(genome.reference.has(places))
+    judged = np.flatnonzero(genome.has(places))
     stray = judged[~find_loci(counted, genome.axis.locate(places)[judged])[1]]
     if len(stray) >= max(_MAX_STRAY * len(judged), _FEWEST_STRAY):
         raise ValueError(

@@ -13,9 +13,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from skmeth._genome.cytosines import CG, CHG, CHH, MINUS, PLUS
+from skmeth._genome.spans import Spans
 from skmeth._kernels.loops import loop, step
 from skmeth.io._alignments import records, verdicts
-from skmeth.io._alignments.axis import Spans
 from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.hits import find_hits, reconcile

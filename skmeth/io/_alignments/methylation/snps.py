@@ -11,11 +11,9 @@ from skmeth._kernels.reads import is_variant
 from skmeth._layout import keys
 from skmeth._layout.sites import site_places
 from skmeth.io._alignments.axis import OFF_AXIS
-from skmeth.io._alignments.methylation.genome import Genome, Targets
+from skmeth.io._alignments.methylation.genome import CONTEXT_REACH, Genome, Targets
 from skmeth.io._alignments.records import SAME, C, G, base_at
 from skmeth.io._alignments.verdicts import INTACT, MUTATED
-
-_REACH = 2  # bases on either side of a cytosine that set its context
 
 
 @step
@@ -45,12 +43,12 @@ def listed(genome: Genome, targets: Targets, var: pd.DataFrame, carried: np.ndar
     used = carried & (at != OFF_AXIS)
     at, alt = at[used], letters(var[keys.ALT])[used]
     lost = np.zeros(len(targets.strand), bool)
-    for distance in range(-_REACH, _REACH + 1):
+    for distance in range(-CONTEXT_REACH, CONTEXT_REACH + 1):
         target, found = find_loci(targets.places.at, at - distance)
         target = target[found]
         if distance:
-            window = genome.around(at[found] - distance, _REACH, _REACH)
-            window[:, _REACH + distance] = alt[found]
+            window = genome.bases.around(at[found] - distance, CONTEXT_REACH, CONTEXT_REACH)
+            window[:, CONTEXT_REACH + distance] = alt[found]
             context = targets.context[target]
             target = target[(context != UNSTATED) & (context != from_reference(window).context)]
         lost[target] = True

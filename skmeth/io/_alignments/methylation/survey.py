@@ -11,17 +11,18 @@ from skmeth._blocks.threads import in_threads
 from skmeth._genome.contigs import plain_contig
 from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
 from skmeth._genome.reference import SAME_REFERENCE, check_holds
+from skmeth._genome.spans import Spans
 from skmeth._kernels.reads import ReadCalls, biased_ends, least_confidence
 from skmeth._layout import keys
 from skmeth._warnings import warn
 from skmeth.io._alignments import verdicts
-from skmeth.io._alignments.axis import Extent, Spans
+from skmeth.io._alignments.axis import Extent
 from skmeth.io._alignments.batches import Batch
 from skmeth.io._alignments.fragments import Filters
 from skmeth.io._alignments.headers import Header
-from skmeth.io._alignments.methylation.bisulfite import CUT_SITES, BisulfiteCaller
+from skmeth.io._alignments.methylation.bisulfite import BisulfiteCaller
 from skmeth.io._alignments.methylation.comparison import compare, mend_strands
-from skmeth.io._alignments.methylation.genome import Genome, Targets
+from skmeth.io._alignments.methylation.genome import Genome, Targets, are_cut_sites
 from skmeth.io._alignments.methylation.mbias import calls_by_cycle, mbias_table
 from skmeth.io._alignments.methylation.modifications import (
     CERTAIN,
@@ -145,9 +146,10 @@ def _of_bisulfite(sample: _Sample, genome: Genome, rules: Rules, n_jobs: int | N
         mask_snps=rules.mask_snps,
         drop_filled_in=is_digest and rules.trim is None,
         check_strands=mislabelled > _MAX_MISLABELLED,
-        genome=genome.bases,
+        bases=genome.bases,
     )
-    by_cycle = partial(calls_by_cycle, caller=untrimmed, cpgs=genome.cpgs)
+    cpgs = genome.cpgs_under([batch.reads for batch in sample.batches])
+    by_cycle = partial(calls_by_cycle, caller=untrimmed, cpgs=cpgs)
     parts = in_threads(by_cycle, sample.batches, n_jobs)
     calls = ReadCalls(*map(np.concatenate, zip(*parts, strict=True)))
     trim = (
@@ -202,11 +204,13 @@ def _spike_in(header: Header, genome: Genome, rules: Rules) -> _Sample:
 def _share_at_cut_sites(reads: np.ndarray, genome: Genome) -> float:
     start, _ = five_prime_ends(reads)
     reverse = reads["flag"] & REVERSE > 0
+    # A read begins with the last three bases of the site.
+    whole = np.where(reverse, start - 3, start - 1)
+    window = genome.bases.around(whole, _CLIPPED_AT_CUT, 3 + _CLIPPED_AT_CUT)
     at_cut = np.zeros(len(reads), bool)
     for clipped in range(_CLIPPED_AT_CUT + 1):
-        # A read begins with the last three bases of the site.
-        first = np.where(reverse, start - 3 + clipped, start - 1 - clipped)
-        at_cut |= np.isin(genome.around(first, 0, 3).view("S4")[:, 0], CUT_SITES)
+        first = _CLIPPED_AT_CUT + np.where(reverse, clipped, -clipped)
+        at_cut |= are_cut_sites(np.take_along_axis(window, first[:, None] + np.arange(4), axis=1))
     return float(at_cut.mean())
 
 
@@ -240,9 +244,8 @@ def _of_tags(sample: _Sample, genome: Genome, rules: Rules, n_jobs: int | None) 
     on_cytosine = modified_base(asked) == "C"
     if on_cytosine and all(marks[code] == {""} for code in found):  # as in early HiFi files
         caller = replace(caller, only_cpgs=calls_only_cpgs(batches, caller, genome))
-    weigh = partial(
-        _confidence, caller=caller, genome=genome, cpgs=genome.cpgs if on_cytosine else None
-    )
+    cpgs = genome.cpgs_under([batch.reads for batch in batches]) if on_cytosine else None
+    weigh = partial(_confidence, caller=caller, genome=genome, cpgs=cpgs)
     confidence = np.concatenate(list(in_threads(weigh, batches, n_jobs)))
     _check_tags(path, np.concatenate([batch.reads["verdict"] for batch in batches]))
     least = least_confidence(confidence) if rules.min_probability is None else rules.min_probability
