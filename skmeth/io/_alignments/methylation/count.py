@@ -234,10 +234,10 @@ def _count_file(
 
     strand = targets.strand
     if plan.rules.merge_strands:
-        first = targets.cpg_starts
+        second = np.flatnonzero(plan.absorbed & (total > 0))
         for values in (total, methylated):
-            values[first] += values[first + 1]
-        total[plan.absorbed] = 0
+            values[second - 1] += values[second]
+        total[second] = 0
         strand = np.where(targets.context == CG, np.int8(BOTH), strand)
     covered = np.flatnonzero(total)
     if plan.within is not None:

@@ -31,11 +31,6 @@ class Targets(NamedTuple):
     context: np.ndarray  # UNSTATED for a base that is not C
     in_cut_site: np.ndarray  # whether it is of the CpG in one of CUT_SITES
 
-    @property
-    def cpg_starts(self) -> np.ndarray:
-        """The number of each CpG's first cytosine."""
-        return np.flatnonzero(self.context == CG)[::2]
-
 
 class _Found(NamedTuple):
     """Targets before they are binned."""

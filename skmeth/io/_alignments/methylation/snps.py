@@ -31,10 +31,12 @@ def breaks_cpg(data: np.ndarray, read: np.record, offset: int, strand: int, cont
 
 def shown_by_reads(targets: Targets, counts: np.ndarray) -> np.ndarray:
     """Whether the other strand's reads show each target to be lost, from targets x verdicts."""
-    lost = np.zeros(len(counts), bool)
     suspects = np.flatnonzero(counts[:, MUTATED])
-    lost[suspects] = is_variant(counts[suspects, MUTATED], counts[suspects, INTACT])
-    return _with_partners(targets, lost)
+    shown = suspects[is_variant(counts[suspects, MUTATED], counts[suspects, INTACT])]
+    in_cpg = shown[targets.context[shown] == CG]  # which is lost whole
+    lost = np.zeros(len(counts), bool)
+    lost[shown] = lost[in_cpg + np.where(targets.strand[in_cpg] == PLUS, 1, -1)] = True
+    return lost
 
 
 def listed(genome: Genome, targets: Targets, var: pd.DataFrame, carried: np.ndarray) -> np.ndarray:
@@ -52,11 +54,4 @@ def listed(genome: Genome, targets: Targets, var: pd.DataFrame, carried: np.ndar
             context = targets.context[target]
             target = target[(context != UNSTATED) & (context != from_reference(window).context)]
         lost[target] = True
-    return lost
-
-
-def _with_partners(targets: Targets, lost: np.ndarray) -> np.ndarray:
-    """A CpG is lost whole."""
-    first = targets.cpg_starts
-    lost[first] = lost[first + 1] = lost[first] | lost[first + 1]
     return lost
