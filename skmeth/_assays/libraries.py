@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 from skmeth._blocks.tasks import Block
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts, counted
+from skmeth._layout.once import once
 
 T = TypeVar("T")
 
@@ -40,6 +42,10 @@ class Survey(NamedTuple):
 
 
 def survey(counts: Counts) -> Survey:
+    return once(("survey", *counts.matrices), counts.matrices.values(), partial(_survey, counts))
+
+
+def _survey(counts: Counts) -> Survey:
     parts = list(counts.map(_survey_block))
     roles = parts[0].totals
     return Survey(

@@ -148,11 +148,10 @@ def find_assay_counts(
     mc_layer: str,
     control: str,
     n_jobs: int | None,
-    by_column: bool = True,
 ) -> Counts:
     """The matrices of bisulfite counts or of tag counts, whichever ``X`` holds."""
     either = {keys.MC: mc_layer, keys.MSPI: control}
-    counts = find_counts(X, layer, optional=either, n_jobs=n_jobs, by_column=by_column)
+    counts = find_counts(X, layer, optional=either, n_jobs=n_jobs)
     if len(counts.matrices) != 2:
         raise ValueError(
             f"Expected either methylated reads in layers['{mc_layer}'], or MspI tags in "

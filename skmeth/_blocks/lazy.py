@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from skmeth._blocks.columns import Matrix, cut, dense
 from skmeth._blocks.progress import with_progress
 from skmeth._blocks.tasks import Block, Columns, Detail, Task
 from skmeth._blocks.threads import serial_blas
 
 T = TypeVar("T")
-Matrix: TypeAlias = Any  # dense, sparse, backed or Dask
 Delayed: TypeAlias = Any
 
 # Dask takes blocks in any order, and holds a chunk until every block that shares it is done. Given
@@ -23,10 +23,6 @@ _CALLS_AT_ONCE = 128
 
 def is_lazy(matrix: Matrix) -> bool:
     return hasattr(matrix, "__dask_graph__")
-
-
-def dense(matrix: Matrix) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
 
 
 def delay_tasks(
@@ -104,7 +100,7 @@ def _delay_columns(matrix: Matrix, wanted: Sequence[Columns], keep_sparse: bool)
 
 
 def _stitch(chunks: list[list[Matrix]], cuts: list[slice], keep_sparse: bool) -> Matrix:
-    rows = [[chunk[:, cut] for chunk, cut in zip(row, cuts, strict=True)] for row in chunks]
+    rows = [[cut(chunk, span) for chunk, span in zip(row, cuts, strict=True)] for row in chunks]
     if keep_sparse and sparse.issparse(rows[0][0]):
         return sparse.block_array(rows, format="csr")
     return np.block([[dense(part) for part in row] for row in rows])

@@ -14,6 +14,8 @@ Detail = TypeVar("Detail")
 # A block of this many cells fits a core's cache; a narrower one would cost more to start than run.
 BLOCK_CELLS = 2**18
 MIN_BLOCK_SITES = 2**12
+# But with thousands of samples, as of single cells, memory comes first.
+_MAX_CELLS = 2**21
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,8 @@ class Task(Generic[Detail]):
 
 
 def block_width(n_samples: int) -> int:
-    return max(BLOCK_CELLS // n_samples, MIN_BLOCK_SITES)
+    width = max(BLOCK_CELLS // n_samples, MIN_BLOCK_SITES)
+    return max(min(width, _MAX_CELLS // n_samples), 1)
 
 
 def spans(n_sites: int, width: int) -> list[slice]:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmeth._blocks.threads import serial_blas
 from skmeth._layout.counts import Counts
+from skmeth._layout.once import one_call
 from skmeth._layout.outputs import copy_sites
 from skmeth._layout.sites import check_same_sites
 from skmeth._parameters import check_between
@@ -27,7 +28,7 @@ Estimator = TypeVar("Estimator", bound="SiteEstimator")
 def fitting(
     fit: Callable[Concatenate[Estimator, Arguments], Estimator],
 ) -> Callable[Concatenate[Estimator, Arguments], Estimator]:
-    """Decorate a ``fit``: it starts unfitted, stays so if it fails, and holds BLAS to a thread."""
+    """Decorate a ``fit``: it starts unfitted, stays so if it fails, and is `one_call`."""
 
     @wraps(fit)
     def afresh(self: Estimator, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Estimator:
@@ -36,7 +37,7 @@ def fitting(
             state.pop(name, None)
         before = set(state)
         try:
-            with serial_blas():
+            with serial_blas(), one_call():
                 fit(self, *args, **kwargs)
         except BaseException:
             for name in set(state) - before:

@@ -17,6 +17,7 @@ from skmeth._estimators.regions import RegionsLike, find_regions
 from skmeth._kernels.distributions import ratio
 from skmeth._kernels.posterior import BIN_EDGES, BIN_WIDTHS
 from skmeth._layout.counts import Counts
+from skmeth._layout.once import one_call
 from skmeth._layout.outputs import with_new_columns
 from skmeth._layout.regions import Regions
 from skmeth._parameters import check_between
@@ -45,6 +46,23 @@ class Quantifier(TransformerMixin, SiteEstimator):
     def _plan(self, X: AnnData, probability: float | None) -> Plan[Any]:
         """``probability`` is that of the intervals, or None if none are wanted."""
         raise NotImplementedError
+
+    @one_call()
+    def fit_transform(self, X: AnnData, y: object = None) -> pd.DataFrame:
+        """Fit, and turn the same counts into levels.
+
+        Parameters
+        ----------
+        X : AnnData of shape (n_samples, n_sites)
+        y : object, optional
+            Ignored.
+
+        Returns
+        -------
+        DataFrame of shape (n_samples, n_regions)
+            NaN where there are no data.
+        """
+        return self.fit(X, y)._frames(X, "level")[0]
 
     def transform(self, X: AnnData) -> pd.DataFrame:
         """Turn counts into levels.
@@ -107,6 +125,7 @@ class Quantifier(TransformerMixin, SiteEstimator):
         back = slice(None) if order is None else np.argsort(order)
         return [matrices.pop(field)[:, back] for field in fields]
 
+    @one_call()
     def _frames(
         self, X: AnnData, *fields: str, probability: float | None = None
     ) -> list[pd.DataFrame]:
@@ -179,6 +198,7 @@ class UncertainQuantifier(ScoreMixin, Quantifier):
         lower, upper = self._frames(X, "lower", "upper", probability=coverage)
         return lower, upper
 
+    @one_call()
     def score(self, X: AnnData, y: object = None) -> float:
         """Say how well the model predicts the counts.
 

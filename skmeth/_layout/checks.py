@@ -55,7 +55,8 @@ def checked_block(
             refuse(role, (values < 0) | (values > 1), "Not a share", fix)
             block[role] = np.ascontiguousarray(values, float)
             continue
-        refuse(role, values < 0, "Negative values in data", _RAW)
+        if not values.min(initial=0) >= 0:  # the least is found faster than a mask is made
+            refuse(role, values < 0, "Negative values in data", _RAW)
         if values.dtype.kind == "f":
             fix = (
                 "Give counts, not levels. Write 0 for no reads; at a SNP that was not counted, "
@@ -63,7 +64,7 @@ def checked_block(
             )
             refuse(role, ~np.isfinite(values), "NaN or infinite count", fix)
             refuse(role, values != np.rint(values), "Fractional count", _RAW)
-        if values.dtype.itemsize >= 4:
+        if values.dtype.itemsize >= (4 if values.dtype.kind == "f" else 8):
             refuse(role, values > MAX_COUNT, "Count above 2**53", _RAW)
         block[role] = np.ascontiguousarray(values, np.int64)
     for role, kind in ((keys.ALT, "ALT"), (keys.MC, "methylated")):

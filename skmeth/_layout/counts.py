@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from skmeth._blocks import lazy
-from skmeth._blocks.lazy import Matrix
+from skmeth._blocks.columns import Matrix, dense, span_of
 from skmeth._blocks.tasks import Block, Detail, Task, block_width, join_columns, spans, take_columns
 from skmeth._blocks.threads import in_threads
 from skmeth._layout import keys, storage
@@ -59,11 +59,24 @@ class Counts:
         self, func: Callable[[Block, Detail], T], tasks: Sequence[Task[Detail]]
     ) -> Iterator[T]:
         """Yield ``func(block, task.detail)`` for each task: on threads, or on Dask if lazy."""
+        return self.map_stored(partial(_check_and_call, func, self.labels, self.samples), tasks)
+
+    def map_stored(
+        self,
+        func: Callable[[Block, Task[Detail]], T],
+        tasks: Sequence[Task[Detail]],
+        *,
+        keep_sparse: bool = False,
+    ) -> Iterator[T]:
+        """Yield ``func(block, task)``, with the block as it is stored: ``func`` must check it."""
         try:
             if self.is_lazy:
-                yield from lazy.compute(self._delay(func, tasks))
-            else:
-                yield from in_threads(partial(self._run, func), tasks, self.n_jobs)
+                yield from lazy.compute(self._delay(func, tasks, keep_sparse=keep_sparse))
+                return
+            wanted = [task.columns for task in tasks]
+            matrices = {role: storage.fit_for(m, wanted) for role, m in self.matrices.items()}
+            run = partial(_cut_and_call, func, matrices, keep_sparse)
+            yield from in_threads(run, tasks, self.n_jobs)
         except BadCountError as error:
             raise ValueError(error.naming(self.sites)) from None
 
@@ -93,7 +106,7 @@ class Counts:
         n_rows = n_rows or len(self.samples)
         widths = [task.width for task in tasks]
         if keep_lazy and self.is_lazy:
-            parts = self._delay(work, tasks)
+            parts = self._delay(partial(_check_and_call, work, self.labels, self.samples), tasks)
             return {
                 key: lazy.join_delayed([part[key] for part in parts], n_rows, widths, dtype)
                 for key, dtype in dtypes.items()
@@ -111,21 +124,24 @@ class Counts:
         """Read a few sites, given in any order, in one pass over the blocks that hold them."""
         wanted, back = np.unique(columns, return_inverse=True)
         tasks = []
-        for span in spans(len(self.sites), self.block_width):
-            first, last = np.searchsorted(wanted, [span.start, span.stop])
-            if last > first:
-                tasks.append(Task(span, last - first, wanted[first:last] - span.start))
+        for own in np.split(wanted, np.flatnonzero(np.diff(wanted // self.block_width)) + 1):
+            # Dask reads a span more cheaply than a list. In memory, only the list need be checked.
+            if self.is_lazy:
+                tasks.append(Task(span_of(own), len(own), own - own[0]))
+            else:
+                tasks.append(Task(own, len(own), np.arange(len(own))))
         return take_columns(join_columns(self.map_tasks(take_columns, tasks)), back)
 
-    def _run(self, func: Callable[[Block, Detail], T], task: Task[Detail]) -> T:
-        raw = {role: storage.read_columns(m, task.columns) for role, m in self.matrices.items()}
-        return _check_and_call(func, self.labels, self.samples, raw, task)
-
     def _delay(
-        self, func: Callable[[Block, Detail], object], tasks: Sequence[Task[Detail]]
+        self,
+        func: Callable[[Block, Task[Detail]], object],
+        tasks: Sequence[Task[Detail]],
+        *,
+        keep_sparse: bool = False,
     ) -> list[lazy.Delayed]:
-        work = partial(_check_and_call, func, self.labels, self.samples)
-        return lazy.delay_tasks(work, self.matrices, tasks, self.block_width)
+        return lazy.delay_tasks(
+            func, self.matrices, tasks, self.block_width, keep_sparse=keep_sparse
+        )
 
 
 def counted(block: Block) -> np.ndarray:
@@ -133,6 +149,16 @@ def counted(block: Block) -> np.ndarray:
     if keys.GENOTYPE in block:
         return block[keys.GENOTYPE] != keys.MISSING
     return np.ones(block[keys.TOTAL].shape, bool)
+
+
+def _cut_and_call(
+    func: Callable[[Block, Task[Detail]], T],
+    matrices: Mapping[str, Matrix],
+    keep_sparse: bool,
+    task: Task[Detail],
+) -> T:
+    raw = {role: storage.cut_columns(matrix, task.columns) for role, matrix in matrices.items()}
+    return func(raw if keep_sparse else {role: dense(m) for role, m in raw.items()}, task)
 
 
 # Workers are sent these functions, and never a `Counts`, whose site names may be a genome's.

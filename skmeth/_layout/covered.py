@@ -8,11 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from skmeth._blocks import lazy
-from skmeth._blocks.lazy import Matrix
+from skmeth._blocks.columns import Matrix, dense
 from skmeth._blocks.tasks import Columns, Detail, Task
-from skmeth._blocks.threads import in_threads
-from skmeth._layout import keys, storage
+from skmeth._layout import keys
 from skmeth._layout.checks import BadCountError, checked_block
 from skmeth._layout.counts import Counts
 
@@ -33,21 +31,7 @@ def map_covered(
 ) -> Iterator[T]:
     """As ``Counts.map_tasks``, with each block as its covered cells."""
     work = partial(_check_and_call, func, counts.labels, counts.samples)
-
-    def run(task: Task[Detail]) -> T:
-        matrices = counts.matrices.items()
-        return work({role: storage.cut_columns(m, task.columns) for role, m in matrices}, task)
-
-    try:
-        if counts.is_lazy:
-            width = counts.block_width
-            yield from lazy.compute(
-                lazy.delay_tasks(work, counts.matrices, tasks, width, keep_sparse=True)
-            )
-        else:
-            yield from in_threads(run, tasks, counts.n_jobs)
-    except BadCountError as error:
-        raise ValueError(error.naming(counts.sites)) from None
+    return counts.map_stored(work, tasks, keep_sparse=True)
 
 
 def _check_and_call(
@@ -72,7 +56,7 @@ def _covered(
             pass  # the dense block, below, can say where
         else:
             return cells
-    block = checked_block({k: lazy.dense(m) for k, m in raw.items()}, labels, samples, columns)
+    block = checked_block({k: dense(m) for k, m in raw.items()}, labels, samples, columns)
     total, methylated = block[keys.TOTAL].T, block[keys.MC].T
     present = total > 0
     sample = np.broadcast_to(np.arange(len(samples), dtype=np.int32), present.shape)[present]

@@ -1,6 +1,7 @@
 """Find an assay's counts in an AnnData."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from skmeth._blocks.lazy import Matrix
 from skmeth._layout import keys, storage
 from skmeth._layout.annotations import column
 from skmeth._layout.counts import Counts
+from skmeth._layout.once import once
 
 _CONTENT = {
     keys.TOTAL: "the reads",
@@ -30,12 +32,10 @@ def find_counts(
     required: Mapping[str, str] | None = None,
     optional: Mapping[str, str] | None = None,
     n_jobs: int | None = None,
-    by_column: bool = True,
 ) -> Counts:
     """Gather ``X`` (or ``layer``) and the other matrices, given as role: key.
 
     An optional matrix may be absent only under its usual key: one that the user gave must exist.
-    Without ``by_column``, sparse rows are not copied into columns, and only `map_covered` is fast.
     """
     if not isinstance(adata, AnnData):
         raise TypeError(
@@ -67,8 +67,10 @@ def find_counts(
             shared.add(role)
         elif role in needed:
             raise _missing(adata, role, key)
-    prepare = storage.by_column if by_column else storage.unbacked
-    matrices = {role: prepare(matrix) for role, matrix in matrices.items()}
+    matrices = {
+        role: once(labels[role], [adata], partial(storage.fetch, matrix))
+        for role, matrix in matrices.items()
+    }
     return Counts(matrices, labels, adata.obs_names, adata.var_names, n_jobs, frozenset(shared))
 
 
@@ -123,6 +125,4 @@ def other_assay(adata: AnnData) -> str:
 def array_counts(matrix: Matrix, n_jobs: int | None = None) -> Counts:
     """The counts of a bare samples x sites matrix."""
     samples, sites = map(pd.RangeIndex, matrix.shape)
-    return Counts(
-        {keys.TOTAL: storage.by_column(matrix)}, {keys.TOTAL: "X"}, samples, sites, n_jobs
-    )
+    return Counts({keys.TOTAL: storage.fetch(matrix)}, {keys.TOTAL: "X"}, samples, sites, n_jobs)

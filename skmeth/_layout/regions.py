@@ -74,15 +74,16 @@ class Regions:
             return self.intervals.set_axis(self.names).assign(**self._sizes())
         coordinates = find_coordinates(adata, chrom_key, pos_key)
         extent = self.extent(coordinates) if coordinates else pd.DataFrame(index=self.names)
+        del coordinates  # each column of a genome's takes 200 MB
         if self.members is None:
             sites = frame(adata.var, copy=True)
         elif len(self.members) == len(self) and adata.var_names[self.members].equals(self.names):
             sites = frame(adata.var).iloc[self.members].copy()
         else:
             return extent.assign(**self._sizes())
-        for key in extent.columns.difference(sites.columns, sort=False):
-            sites[key] = extent[key].array
-        return sites
+        added = {key: extent[key].array for key in extent if key not in sites}
+        own = {key: values.array for key, values in sites.items()}
+        return pd.DataFrame(own | added, sites.index, copy=False)
 
     def _sizes(self) -> dict[str, np.ndarray]:
         return {keys.N_SITES: np.diff(self.explicit()[1])}
@@ -95,6 +96,10 @@ class Regions:
         """
         if self.intervals is not None:
             return self.intervals[[keys.CHROM, keys.START, keys.END]].set_axis(self.names)
+        if self.members is None:
+            chrom, pos = coordinates.chrom, coordinates.pos
+            columns = {keys.CHROM: chrom, keys.START: pos - 1, keys.END: pos}
+            return pd.DataFrame(columns, self.names, copy=False)
         first, last = (Coordinates(coordinates.contigs, end) for end in self._ends(coordinates))
         columns = {keys.CHROM: first.chrom, keys.START: first.pos - 1, keys.END: last.pos}
         table = pd.DataFrame(columns, self.names, copy=False)
@@ -118,10 +123,9 @@ class Regions:
         return np.arange(len(self)) * 2**20
 
     def _ends(self, coordinates: Coordinates) -> list[np.ndarray]:
-        if self.members is None or self.offsets is None:
-            return [coordinates.loci, coordinates.loci]
-        loci = coordinates.loci[self.members]
-        return [end.reduceat(loci, self.offsets[:-1]) for end in (np.minimum, np.maximum)]
+        members, offsets = self.explicit()
+        loci = coordinates.loci[members]
+        return [end.reduceat(loci, offsets[:-1]) for end in (np.minimum, np.maximum)]
 
 
 def sum_regions(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:

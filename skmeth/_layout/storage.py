@@ -1,61 +1,53 @@
 """Read columns from dense, sparse and backed matrices, within the machine's memory."""
 
 import os
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from anndata.abc import CSCDataset, CSRDataset
 from scipy import sparse
 
-from skmeth._blocks.lazy import Matrix, dense
+from skmeth._blocks.columns import Matrix, cut, span_of
+from skmeth._blocks.lazy import is_lazy
 from skmeth._blocks.tasks import Columns
-from skmeth._genome.intervals import expand_ranges
+from skmeth._layout.once import in_one_call, once
 
-# Scattered columns are cut out of their span, unless that is so many times as wide as they are.
-_MAX_SPAN = 16
+# A lazy matrix of at most so many bytes is read once for a call, not once for each of its passes.
+SMALL_LAZY_BYTES = 2**28
 
-
-def unbacked(matrix: Matrix) -> Matrix:
-    """Read a sparse matrix from its HDF5 file, which gives up its columns too slowly."""
-    return matrix.to_memory() if isinstance(matrix, CSRDataset | CSCDataset) else matrix
+# Sparse rows are copied into columns if the blocks' spans would cover them so many times over.
+_MAX_SWEEPS = 8
 
 
-def by_column(matrix: Matrix) -> Matrix:
-    """Return the matrix in a form whose columns can be cut out cheaply."""
-    matrix = unbacked(matrix)
-    return sparse.csc_array(matrix) if sparse.issparse(matrix) else matrix
+def fetch(matrix: Matrix) -> Matrix:
+    """The matrix, read into memory if its file would give up columns too slowly."""
+    if isinstance(matrix, CSRDataset | CSCDataset):
+        return matrix.to_memory()
+    if is_lazy(matrix) and in_one_call():
+        # Any one column of sparse rows takes reading them all.
+        is_rows = sparse.issparse(matrix._meta) and matrix.numblocks[1] == 1
+        if is_rows or matrix.nbytes <= SMALL_LAZY_BYTES:
+            return matrix.compute()
+    return matrix
+
+
+def fit_for(matrix: Matrix, wanted: Sequence[Columns]) -> Matrix:
+    """The matrix in a form from which these sets of columns can be cut cheaply."""
+    if not sparse.issparse(matrix) or matrix.format == "csc":
+        return matrix
+    swept = sum(span.stop - span.start for span in map(span_of, wanted))
+    is_sorted = matrix.format == "csr" and matrix.has_sorted_indices
+    if is_sorted and swept <= _MAX_SWEEPS * matrix.shape[1]:
+        return matrix
+    return once("by column", [matrix], partial(sparse.csc_array, matrix))
 
 
 def cut_columns(matrix: Matrix, columns: Columns) -> Matrix:
-    """As `read_columns`, but those of a sparse matrix stay sparse."""
-    if not sparse.issparse(matrix):
-        return read_columns(matrix, columns)
-    if matrix.format == "csr" and matrix.has_sorted_indices:
-        if isinstance(columns, slice):
-            return _cut_rows(matrix, columns.start, columns.stop)
-        first, last = columns.min(), columns.max() + 1
-        if last - first <= _MAX_SPAN * len(columns):
-            return _cut_rows(matrix, first, last)[:, columns - first]
-    return matrix[:, columns]
-
-
-def _cut_rows(matrix: Matrix, first: int, last: int) -> Matrix:
-    """A span of each sorted row, by bisection. scipy would read every row to its end."""
-    low, high = np.tile(matrix.indptr[:-1], (2, 1)), np.tile(matrix.indptr[1:], (2, 1))
-    while (is_open := low < high).any():
-        middle = low + (high - low) // 2
-        is_before = matrix.indices.take(middle, mode="clip") < [[first], [last]]
-        low = np.where(is_open & is_before, middle + 1, low)
-        high = np.where(is_before, high, middle)
-    at, offsets = expand_ranges(*low)
-    entries = matrix.data[at], matrix.indices[at] - first, offsets
-    return sparse.csr_array(entries, (matrix.shape[0], last - first))
-
-
-def read_columns(matrix: Matrix, columns: Columns) -> np.ndarray:
-    """Cut dense columns out of a matrix that is in memory or in an HDF5 file."""
+    """Those of a matrix in memory or in an HDF5 file. A sparse one's stay sparse."""
     if isinstance(columns, slice) or isinstance(matrix, np.ndarray) or sparse.issparse(matrix):
-        return dense(matrix[:, columns])
+        return cut(matrix, columns)
     # HDF5 is slow at scattered columns, so read the runs that hold them.
     out = np.empty((matrix.shape[0], len(columns)), matrix.dtype)
     for where in pd.Series(columns).groupby(columns // 2**14).indices.values():
@@ -76,6 +68,6 @@ def check_fits_in_memory(n_bytes: int) -> None:
         raise MemoryError(
             f"The result needs {n_bytes / 1e9:.1f} GB and this machine has "
             f"{physical_memory() / 1e9:.1f} GB. Keep the counts in a zarr store, open it with "
-            "anndata.experimental.read_lazy, and write skmeth.annotate(fitted, adata) with "
+            "skmeth.io.open_zarr, and write skmeth.annotate(fitted, adata) with "
             "skmeth.io.write_zarr; or work on fewer samples at a time."
         )

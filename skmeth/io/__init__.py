@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from skmeth.io._alignments.tags import count_tags
     from skmeth.io._calls.read import read_bisulfite
     from skmeth.io._concat import concat
+    from skmeth.io._store import open_zarr
     from skmeth.io._tables.alleles import read_allele_counts
     from skmeth.io._tables.bisulfite import read_bisulfite_table
     from skmeth.io._tables.tags import read_tag_counts
@@ -35,6 +36,7 @@ __all__ = [
     "drop_discordant",
     "flag_mapping_bias",
     "mask_cnvs",
+    "open_zarr",
     "read_allele_counts",
     "read_allelic_calls",
     "read_bisulfite",
@@ -57,6 +59,7 @@ _HOMES = {
     "drop_discordant": "_variants.prepare",
     "flag_mapping_bias": "_variants.mapping_bias",
     "mask_cnvs": "_variants.prepare",
+    "open_zarr": "_store",
     "read_allele_counts": "_tables.alleles",
     "read_allelic_calls": "_alignments.allelic.calls",
     "read_bisulfite": "_calls.read",

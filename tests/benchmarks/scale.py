@@ -14,6 +14,9 @@ from measure import isolated, measure
 
 import skmeth
 from skmeth import datasets, io
+from skmeth._genome.coordinates import Coordinates
+from skmeth._layout.outputs import new_anndata
+from skmeth._layout.sites import site_frame
 
 PIECE = 100_000
 
@@ -23,18 +26,17 @@ def _store(path, simulate, n_sites, n_samples):
     piece, _ = simulate(PIECE, n_samples, random_state=7)
     n = n_sites // PIECE
     chrom = pd.Categorical.from_codes(np.repeat(np.arange(n), PIECE), [f"chr{i}" for i in range(n)])
-    var = pd.DataFrame({"chrom": chrom, "pos": np.tile(piece.var["pos"], n)})
-    var.index = var["chrom"].astype(str) + ":" + var["pos"].astype(str)
+    var = site_frame(Coordinates.of(chrom, np.tile(piece.var["pos"], n)))
 
     def repeated(matrix):
         return da.concatenate([da.from_array(matrix, chunks=(-1, PIECE // 2))] * n, axis=1)
 
     layers = {key: repeated(matrix) for key, matrix in piece.layers.items() if key}
-    io.write_zarr(anndata.AnnData(repeated(piece.X), obs=piece.obs, var=var, layers=layers), path)
+    io.write_zarr(new_anndata(repeated(piece.X), piece.obs, var, layers=layers), path)
 
 
 def _through(estimator, folder):
-    counts = anndata.experimental.read_lazy(Path(folder, "counts.zarr"))
+    counts = io.open_zarr(Path(folder, "counts.zarr"))
     io.write_zarr(skmeth.annotate(estimator.fit(counts), counts), Path(folder, "result.zarr"))
 
 
@@ -60,7 +62,7 @@ def _two_groups(n_sites, n_samples, random_state):
 
 
 def _search(folder):
-    counts = anndata.experimental.read_lazy(Path(folder, "counts.zarr"))
+    counts = io.open_zarr(Path(folder, "counts.zarr"))
     found = skmeth.DifferentialRegions().fit(counts, np.repeat([0, 1], counts.n_obs // 2))
     io.write_bed(found.results_, Path(folder, "regions.bed"), only="differs")
     return found.results_["differs"].sum()
@@ -107,7 +109,7 @@ def dying_worker():
         _store(Path(folder, "counts.zarr"), datasets.simulate_rrbs, 2_000_000, 10)
         counts = anndata.read_zarr(Path(folder, "counts.zarr"))
         fitted = skmeth.RRBSQuantifier().fit(counts)
-        lazy = skmeth.annotate(fitted, anndata.experimental.read_lazy(Path(folder, "counts.zarr")))
+        lazy = skmeth.annotate(fitted, io.open_zarr(Path(folder, "counts.zarr")))
         options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "localhost:0"}
         with LocalCluster(**options) as cluster, Client(cluster) as client:
             before = set(client.run(os.getpid).values())

@@ -29,7 +29,7 @@ def test_too_large_a_result_is_refused_with_the_way_round(monkeypatch):
     cpgs, _ = datasets.simulate_rrbs(500)
     fitted = RRBSQuantifier().fit(cpgs)
     monkeypatch.setattr(storage, "physical_memory", lambda: 1000)
-    with pytest.raises(MemoryError, match="read_lazy"):
+    with pytest.raises(MemoryError, match="open_zarr"):
         fitted.transform(cpgs)
     cpgs.X = da.from_array(cpgs.X)
     assert np.nanmax(skmeth.annotate(fitted, cpgs).X.compute()) <= 1

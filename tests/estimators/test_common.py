@@ -4,6 +4,7 @@ import pickle
 from functools import cache
 
 import anndata
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,6 +155,7 @@ def small_blocks(monkeypatch):
         monkeypatch.setattr(blocks, "BLOCK_CELLS", 1)
         monkeypatch.setattr(blocks, "MIN_BLOCK_SITES", 450)
         monkeypatch.setattr(bisulfite, "_MIN_BLOCK", 450)
+        monkeypatch.setattr("skmeth._layout.storage.SMALL_LAZY_BYTES", 0)
 
     return shrink
 
@@ -197,6 +199,19 @@ def test_storage_and_blocks_do_not_matter(case, expected, storage, tmp_path, sma
     assert hasattr(found.X, "dask") == ("lazy" in storage)
     found.obs_names = expected.obs_names
     assert_same(found, expected)
+
+
+def test_small_lazy_counts_are_read_once(case):
+    estimator, adata = case
+    reads = []
+
+    def read(chunk):
+        reads.append(1)
+        return chunk
+
+    adata.X = da.from_array(adata.X, chunks=-1).map_blocks(read, meta=adata.X[:0, :0])
+    estimator.fit_transform(adata, LABELS)
+    assert len(reads) == 1 + isinstance(estimator, skmeth.DepthMask)  # whose limits are each call's
 
 
 @pytest.fixture(scope="module")

@@ -26,6 +26,7 @@ from skmeth._kernels.components.loadings import Model, Tally, sweep
 from skmeth._kernels.components.scores import Projection, cross_predict, fitted_scores, new_scores
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
+from skmeth._layout.once import one_call
 from skmeth._layout.outputs import copy_sites
 from skmeth._parameters import check_whole
 from skmeth._warnings import report_convergence, warn_about_samples
@@ -226,16 +227,9 @@ class MethylationPCA(ScoreMixin, TransformerMixin, SiteEstimator):
         return pd.DataFrame(loadings.T, names, self._regions.names, copy=False)
 
     def _counts(self, X: AnnData) -> Counts:
-        find = partial(
-            find_assay_counts,
-            X,
-            self.layer,
-            mc_layer=self.mc_layer,
-            control=self.control,
-            n_jobs=self.n_jobs,
+        return find_assay_counts(
+            X, self.layer, mc_layer=self.mc_layer, control=self.control, n_jobs=self.n_jobs
         )
-        counts = find(by_column=False)  # a copy of single cells' counts would take gigabytes
-        return counts if keys.MC in counts.matrices else find()
 
     def _lay_out(self, X: AnnData, counts: Counts) -> None:
         """Find the regions, and for tags the detection limit."""
@@ -316,6 +310,7 @@ class MethylationPCA(ScoreMixin, TransformerMixin, SiteEstimator):
         self.explained_variance_ = variance * sums.units
         self.explained_variance_ratio_ = variance / (variance.sum() + sums.unexplained)
 
+    @one_call()
     def _project(self, X: AnnData) -> tuple[Projection, np.ndarray]:
         counts = self._fitted_counts(X)
         passes = Passes(counts, self._assay(X, counts, at_fit=False), self._regions)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from skmeth._assays.residuals import Residuals
-from skmeth._blocks.tasks import Task, spans
+from skmeth._blocks.tasks import Task
 from skmeth._kernels.components.cells import Cells, pool
 from skmeth._kernels.components.loadings import Model, Tally, sweep
 from skmeth._kernels.components.scores import Projection, project
@@ -18,7 +18,6 @@ from skmeth._layout.regions import Regions
 
 T = TypeVar("T")
 
-_LAZY_TASKS = 64  # Dask returns all its results together, so it is given this many at a time
 _THINNING = 0.8  # of the regions, each time that their cells are too many
 _PART_CELLS = 2**18  # a thread's share of a step of learning
 _RUN = 16  # neighbours share reads, so halves take turns by so many regions
@@ -100,8 +99,7 @@ class Passes:
             tasks.append(Task(task.columns, task.width, piece))
             region, site = region + task.width, site + task.detail[-1]
         work = partial(_pool_and_call, func, self.assay, len(self.counts.samples))
-        for some in spans(len(tasks), _LAZY_TASKS if self.counts.is_lazy else len(tasks)):
-            yield from self.assay.map(self.counts, work, tasks[some])
+        return self.assay.map(self.counts, work, tasks)
 
 
 def _in_parts(cells: Cells) -> list[Cells]:

@@ -14,6 +14,7 @@ from anndata.io import write_elem
 
 from skmeth._blocks.lazy import Matrix, is_lazy
 from skmeth._blocks.progress import dask_progress
+from skmeth._blocks.tasks import spans
 from skmeth._blocks.threads import serial_blas
 from skmeth._extras import require
 from skmeth._layout.annotations import frame
@@ -32,7 +33,7 @@ _WRITE_ID = "skmeth-write-id"
 
 
 def write_zarr(adata: AnnData, path: PathLike) -> None:
-    """Write an AnnData to zarr, for ``anndata.read_zarr`` or ``anndata.experimental.read_lazy``.
+    """Write an AnnData to zarr, for :func:`open_zarr` or anndata's readers.
 
     Unlike ``adata.write_zarr``, this computes lazy layers together, so work that they share is
     done once.
@@ -146,8 +147,20 @@ def _write_table(root: "Group", key: str, table: pd.DataFrame) -> None:
     gappy = [name for name in table if table[name].dtype == object and table[name].hasnans]
     if gappy:
         table = table.astype(dict.fromkeys(gappy, "category"))
-    chunks = (min(max(len(table), 1), _ROWS_PER_CHUNK),)
-    write_elem(root, key, table, dataset_kwargs={"chunks": chunks})
+    layout = {"chunks": (min(max(len(table), 1), _ROWS_PER_CHUNK),)}
+    first, *others = spans(max(len(table), 1), _ROWS_PER_CHUNK)
+    head = table.iloc[first].set_axis(table.index[first].astype(object))
+    write_elem(root, key, head, dataset_kwargs=layout)
+    if not others:
+        return
+    group = root[key]
+    for name, values in table.items():
+        write_elem(group, name, values.values, dataset_kwargs=layout)
+    # A chunk at a time, as packed names take three times the memory when they are Python's.
+    names = group[group.attrs["_index"]]
+    names.resize(len(table))
+    for span in others:
+        names[span] = table.index[span].to_numpy(object)
 
 
 def _write_matrices(root: "Group", matrices: Mapping[str, Matrix]) -> None:
