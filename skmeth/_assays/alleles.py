@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._assays.libraries import require_reads, survey
+from skmeth._assays.libraries import Reading, require_reads
 from skmeth._blocks.tasks import Block
 from skmeth._genome.coordinates import Coordinates
 from skmeth._kernels.asm import copy_number, dna
@@ -28,24 +28,27 @@ class Tissue(NamedTuple):
     size: np.ndarray  # by library, its mean reads
     tilts: np.ndarray | None = None  # people x bins of the genome: the DNA share, as a code
 
-    def cells(self, block: Block) -> Alleles:
-        """People x SNPs."""
-        cells = pool_people(_alleles(block), self.person, self.size)
+    def cells(self, libraries: Alleles, block: Block) -> Alleles:
+        """People x SNPs, from the ``libraries`` of this block."""
+        cells = pool_people(libraries, self.person, self.size)
         if self.tilts is None:
             return cells
-        return cells._replace(dna=self.tilts[:, block[keys.BIN][0]])
+        return cells._replace(dna=self.tilts.take(block[keys.BIN][0], axis=1))
+
+
+def cells_by_tissue(tissues: list[Tissue], block: Block) -> list[Alleles]:
+    libraries = _alleles(block)
+    return [each.cells(libraries, block) for each in tissues]
 
 
 class Libraries(NamedTuple):
     person: np.ndarray  # -1 for a failed library
     tissues: list[Tissue]
-    cells: list[Alleles]  # each tissue's, at the SNPs that were asked for
+    cells: list[Alleles]  # each tissue's, at the chosen SNPs
 
 
-def with_bins(counts: Counts, coordinates: Coordinates | None) -> Counts:
+def with_bins(counts: Counts, coordinates: Coordinates) -> Counts:
     """Add each SNP's bin of the genome, so that gains and losses can be found from the reads."""
-    if coordinates is None:
-        return counts
     bins = pd.factorize(coordinates.loci // copy_number.BIN_BASES, sort=True)[0]
     return replace(
         counts,
@@ -69,7 +72,7 @@ def _alleles(block: Block) -> Alleles:
 def pool_libraries(
     X: AnnData,
     counts: Counts,
-    snps: np.ndarray,
+    reading: Reading[Any],
     *,
     person: str | None,
     tissue: str | None,
@@ -77,14 +80,14 @@ def pool_libraries(
 ) -> Libraries:
     """Leave out failed libraries, and sort the others into people and tissues.
 
-    That goes by the ``obs`` columns, else by the reads at ``snps``. For the paper's model, a
-    library is a person unless a column says otherwise, and all are one tissue.
+    That goes by the ``obs`` columns, else by the reads at the chosen SNPs. For the paper's model,
+    a library is a person unless a column says otherwise, and all are one tissue.
     """
-    found = survey(counts)
+    found, block, _ = reading
     require_reads(counts, found)
-    warn_about_samples(counts.samples[found.failed()], "no reads, so left out as failed.")
-    alive = ~found.failed() & (found.n_counted > 0)
-    block = counts.take(snps)
+    failed = found.failed()
+    warn_about_samples(counts.samples[failed], "no reads, so left out as failed.")
+    alive = ~failed & (found.n_counted > 0)
     cells = _alleles(block)
     if not (cells.genotype >= 0).any():
         raise ValueError("No SNP has both a genotype and an expected_alt_share. Check for NaN.")
@@ -107,7 +110,7 @@ def pool_libraries(
     ]
     if keys.BIN in counts.matrices:
         tissues = _with_tilts(counts, tissues)
-    return Libraries(owner, tissues, [each.cells(block) for each in tissues])
+    return Libraries(owner, tissues, [each.cells(cells, block) for each in tissues])
 
 
 def _numbered(labels: np.ndarray, alive: np.ndarray) -> np.ndarray:
@@ -128,5 +131,6 @@ def _with_tilts(counts: Counts, tissues: list[Tissue]) -> list[Tissue]:
 
 def _tally_block(tissues: list[Tissue], block: Block) -> tuple[np.ndarray, np.ndarray]:
     number, bins = pd.factorize(block[keys.BIN][0])
-    parts = [copy_number.tally_bins(each.cells(block), number, len(bins)) for each in tissues]
+    cells = cells_by_tissue(tissues, block)
+    parts = [copy_number.tally_bins(each, number, len(bins)) for each in cells]
     return bins, np.concatenate(parts, axis=1)

@@ -1,13 +1,13 @@
 """Enrichment counts, as the mixtures see them: reads, each with a factor on its mean."""
 
-from functools import partial
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._assays.libraries import Survey
+from skmeth._assays.libraries import Reading, Survey
 from skmeth._blocks.tasks import Block
 from skmeth._kernels.mixture.cells import (
     Cells,
@@ -19,7 +19,7 @@ from skmeth._kernels.mixture.cells import (
 from skmeth._kernels.numerics import distinct
 from skmeth._layout import keys
 from skmeth._layout.annotations import column
-from skmeth._layout.counts import Counts, counted
+from skmeth._layout.counts import counted
 
 _TABLE_LENGTH = 2**16  # larger counts are listed singly, to bound a histogram's table
 
@@ -47,15 +47,28 @@ def read_exposure(adata: AnnData, key: object) -> np.ndarray:
     return exposure / exposure[exposure > 0].mean()
 
 
-def pooled_histogram(counts: Counts, failed: np.ndarray | bool) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct counts of all libraries that did not fail, ascending, and their frequencies."""
-    values, frequencies = np.hstack(list(counts.map(partial(_tally, failed))))
-    values, group = np.unique(values, return_inverse=True)
-    return values, np.bincount(group, frequencies)
+class Histogram(NamedTuple):
+    values: np.ndarray  # the distinct counts, ascending
+    frequencies: np.ndarray
+
+    @classmethod
+    def of(cls, tallies: Iterable[np.ndarray]) -> "Histogram":
+        values, frequencies = np.hstack(list(tallies))
+        values, group = np.unique(values, return_inverse=True)
+        return cls(values, np.bincount(group, frequencies))
 
 
-def _tally(failed: np.ndarray | bool, block: Block) -> np.ndarray:
-    mask = counted(block) & ~np.reshape(failed, (-1, 1))
+def pooled_histogram(reading: Reading[np.ndarray]) -> Histogram:
+    """That of all libraries that did not fail, from a reading with `tally_counts`."""
+    found = reading.survey
+    values, frequencies = Histogram.of(reading.extras)
+    frequencies[values == 0] -= found.n_counted[found.failed()].sum()  # they hold nothing else
+    return Histogram(values[frequencies > 0], frequencies[frequencies > 0])
+
+
+def tally_counts(block: Block) -> np.ndarray:
+    """The counts in the counted cells, above their frequencies."""
+    mask = counted(block)
     reads = block[keys.TOTAL].ravel() if mask.all() else block[keys.TOTAL][mask]
     table = np.bincount(np.minimum(reads, _TABLE_LENGTH))[:_TABLE_LENGTH]
     small = np.flatnonzero(table)

@@ -1,14 +1,14 @@
 """What every assay asks of its libraries: their reads, which failed, and which were seen before."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skmeth._blocks.tasks import Block
+from skmeth._blocks.tasks import Block, Task, join_columns, take_columns
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts, counted
 from skmeth._layout.once import once
@@ -41,12 +41,50 @@ class Survey(NamedTuple):
         return failed
 
 
+class Reading(NamedTuple, Generic[T]):
+    """All that is needed before the counts can be scored, from one pass over them."""
+
+    survey: Survey
+    chosen: Block  # the counts at some sites
+    extras: list[T]  # by block
+
+
 def survey(counts: Counts) -> Survey:
-    return once(("survey", *counts.matrices), counts.matrices.values(), partial(_survey, counts))
+    return _once_surveyed(counts, lambda: _add_up(list(counts.map(_survey_block))))
 
 
-def _survey(counts: Counts) -> Survey:
-    parts = list(counts.map(_survey_block))
+def survey_and_take(
+    counts: Counts, sites: np.ndarray, extra: Callable[[Block], T] | None = None
+) -> Reading[T]:
+    """``survey(counts)``, ``counts.take(sites)`` and ``counts.map(extra)``, in one pass."""
+    name = "reading", sites.tobytes(), extra, *counts.matrices
+    reading = once(name, counts.matrices.values(), partial(_read, counts, sites, extra))
+    _once_surveyed(counts, lambda: reading.survey)  # so that a later survey needs no pass
+    return reading
+
+
+def _once_surveyed(counts: Counts, work: Callable[[], Survey]) -> Survey:
+    return once(("survey", *counts.matrices), counts.matrices.values(), work)
+
+
+def _read(counts: Counts, sites: np.ndarray, extra: Callable[[Block], T] | None) -> Reading[T]:
+    wanted, back = np.unique(sites, return_inverse=True)
+    tasks, first = [], 0
+    for task in counts.tasks():
+        low, high = np.searchsorted(wanted, [first, first + task.width])
+        tasks.append(Task(task.columns, task.width, wanted[low:high] - first))
+        first += task.width
+    surveys, parts, extras = zip(*counts.map_tasks(partial(_read_block, extra), tasks), strict=True)
+    return Reading(_add_up(surveys), take_columns(join_columns(parts), back), list(extras))
+
+
+def _read_block(
+    extra: Callable[[Block], T] | None, block: Block, sites: np.ndarray
+) -> tuple[Survey, Block, T | None]:
+    return _survey_block(block), take_columns(block, sites), extra(block) if extra else None
+
+
+def _add_up(parts: Sequence[Survey]) -> Survey:
     roles = parts[0].totals
     return Survey(
         {role: np.sum([part.totals[role] for part in parts], axis=0) for role in roles},

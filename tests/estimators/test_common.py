@@ -212,7 +212,7 @@ def test_small_lazy_counts_are_read_once(case):
     adata.X = da.from_array(adata.X, chunks=-1).map_blocks(read, meta=adata.X[:0, :0])
     estimator.fit_transform(adata, LABELS)
     # A step whose result is lazy looks at the counts again, for each sample's own parameters.
-    again = {skmeth.DepthMask: 1, skmeth.NBMixture: 2, skmeth.PoissonMixture: 2}
+    again = {skmeth.DepthMask: 1, skmeth.NBMixture: 1, skmeth.PoissonMixture: 1}
     assert 1 <= len(reads) <= 1 + again.get(type(estimator), 0)
 
 

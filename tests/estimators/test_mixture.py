@@ -12,9 +12,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from sweeps import mixtures as sweep
 
-from skmeth import NBMixture, PoissonMixture, datasets
+from skmeth import ASMScreener, NBMixture, PoissonMixture, datasets
 from skmeth._blocks import tasks
-from skmeth._layout.finding import find_counts
 
 EXCEPTIONS = {
     "check_estimator_sparse_array": "predict gives a label for each cell, not for each row",
@@ -176,8 +175,8 @@ def test_a_screener_gets_the_published_fit(family, model):
     stored = fitted.transform(snps).uns["mixture"]
     assert stored.pop("overdispersed") == (family is NBMixture)
     assert list(stored) == ["weights", "means", "sizes"]
-    inner = clone(fitted)._fit_counts(find_counts(snps, None), False)
-    for found in (list(stored.values()), fitted._mixture, inner._mixture):
+    inner = ASMScreener("published", family(model=model)).fit(snps).mixture_
+    for found in (list(stored.values()), fitted._mixture, list(inner.values())):
         np.testing.assert_array_equal(found, expected)
 
 

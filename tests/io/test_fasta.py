@@ -101,7 +101,8 @@ def test_a_stale_index_is_not_trusted(tmp_path, name, contigs, width):
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"ACGT\n", b"@read\nACGT\n+\nIIII\n", gzip.compress(PLAIN.encode())[:-500]],
+    "content",
+    [b"", b"ACGT\n", b"@read\nACGT\n+\nIIII\n", gzip.compress(PLAIN.encode())[:-500]],
     ids=["empty", "no name", "FASTQ", "truncated"],
 )
 def test_what_is_no_whole_fasta_is_named(tmp_path, content):

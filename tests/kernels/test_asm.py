@@ -7,7 +7,8 @@ from scipy.special import expit, logit, softmax
 
 from skmeth import ASMScreener, SiteFilter, datasets
 from skmeth._kernels.asm import copy_number, dna, learning, tissues
-from skmeth._kernels.asm.likelihood import EmpiricalModel, Likelihood
+from skmeth._kernels.asm.empirical import EmpiricalModel
+from skmeth._kernels.asm.likelihood import Likelihood
 from skmeth._kernels.asm.people import find_people, pool_people
 from skmeth._kernels.asm.states import Alleles
 from skmeth._kernels.asm.summary import summarise
@@ -256,7 +257,20 @@ def test_a_balanced_stretch_may_hold_much_asm():
 def test_thinned_snps_stand_for_all():
     snps, truth = datasets.simulate_asm(20_000, prevalence=0.01)
     fitted = ASMScreener().fit(snps)
-    weights = learning._thinning(fitted._cells, fitted._model)
+    weights = learning._thinning(fitted._cells, *fitted._model)
     assert np.count_nonzero(weights) < 15_000
     assert weights @ snps.X.sum(0) == pytest.approx(snps.X.sum(), rel=0.01)
     assert weights @ truth == pytest.approx(truth.sum(), rel=0.1)
+
+
+def test_a_panel_starts_the_climb_of_all_people(monkeypatch):
+    snps, _ = datasets.simulate_asm(400, 24, 5, prevalence=0.1, library_sd=0.6)
+    together = ASMScreener().fit(snps)
+    monkeypatch.setattr(learning, "_PANEL_PEOPLE", 8)
+    staged = ASMScreener().fit(snps)
+    for key in ("background", "signal"):
+        ratio = np.log(staged.libraries_[key] / together.libraries_[key])
+        assert ratio.std() < 0.02
+        assert abs(ratio.mean()) < 0.1
+    np.testing.assert_allclose(staged.results_["p_asm"], together.results_["p_asm"], atol=0.1)
+    assert staged.predict(snps[1:]).sum() == pytest.approx(together.results_["asm"].sum(), abs=3)

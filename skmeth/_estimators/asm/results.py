@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from skmeth._assays.alleles import Libraries, Tissue
+from skmeth._assays.alleles import Libraries, Tissue, cells_by_tissue
 from skmeth._blocks.tasks import Block, join_columns
 from skmeth._kernels.asm import catalogue
-from skmeth._kernels.asm.likelihood import EmpiricalModel
+from skmeth._kernels.asm.empirical import EmpiricalModel
 from skmeth._kernels.asm.parameters import Parameters
 from skmeth._kernels.asm.published import PublishedModel
 from skmeth._kernels.asm.states import JOINT, Alleles
@@ -23,9 +23,8 @@ from skmeth._layout.counts import Counts, counted
 
 Model = PublishedModel | EmpiricalModel
 
-_BOTH_WAYS = (
-    0.25  # each allele has this probability where a quarter of the heterozygotes lean its way
-)
+# Each allele has this probability where a quarter of the heterozygotes lean its way.
+_BOTH_WAYS = 0.25
 
 
 class Screen(NamedTuple):
@@ -75,7 +74,7 @@ def results_table(counts: Counts, screen: Screen, libraries: Libraries, fdr: flo
 
 def _screen_block(screen: Screen, tissues: list[Tissue], block: Block) -> Block:
     """Each SNP is reported with the allele and the reads of the tissue that says most for it."""
-    parts = list(map(_screen_tissue, screen.models, (each.cells(block) for each in tissues)))
+    parts = list(map(_screen_tissue, screen.models, cells_by_tissue(tissues, block)))
     if len(parts) == 1:
         return parts[0]
     own = np.array([part["p_ref"] + part["p_alt"] for part in parts])
@@ -89,10 +88,8 @@ def _screen_block(screen: Screen, tissues: list[Tissue], block: Block) -> Block:
 
 def _screen_tissue(model: Model, cells: Alleles) -> Block:
     posterior = model.posterior(cells)
-    noise = np.zeros(len(cells.total))
-    if isinstance(model, EmpiricalModel):
-        noise = expit(model.parameters.noise)
-    return {"p_ref": posterior.p_ref, "p_alt": posterior.p_alt, **summarise(cells, noise)}
+    summary = summarise(cells, model.overdispersion())
+    return {"p_ref": posterior.p_ref, "p_alt": posterior.p_alt, **summary}
 
 
 def sample_shares(block: Block) -> Block:
@@ -111,7 +108,7 @@ def library_table(screen: Screen, libraries: Libraries, samples: pd.Index) -> pd
             "weight": screen.weights[number],
             "background": np.exp(at.background)[row],
             "signal": np.exp(at.signal)[row],
-            "overdispersion": expit(at.noise)[row],
+            "overdispersion": model.overdispersion()[row],
             "departs": expit(at.departure)[row],
             "unbalanced": np.nan if tissue.tilts is None else (tissue.tilts > 0).mean(1)[row],
         }

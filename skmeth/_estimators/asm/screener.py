@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,17 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from skmeth._assays.alleles import Libraries, pool_libraries, with_bins
-from skmeth._assays.libraries import LibraryCache
+from skmeth._assays.enrichment import Histogram, pooled_histogram, tally_counts
+from skmeth._assays.libraries import LibraryCache, Reading, survey_and_take
 from skmeth._blocks.threads import in_threads
 from skmeth._estimators.asm import results
 from skmeth._estimators.asm.results import Model, Screen
 from skmeth._estimators.base import MODELS, FdrSelector, ScoreMixin, fitting
 from skmeth._estimators.mixture.estimators import CountMixture, NBMixture
-from skmeth._kernels.asm.learning import learn, learn_people
-from skmeth._kernels.asm.likelihood import EmpiricalModel, Mapper
+from skmeth._genome.coordinates import Coordinates
+from skmeth._kernels.asm.empirical import EmpiricalModel
+from skmeth._kernels.asm.learning import learn
+from skmeth._kernels.asm.likelihood import Mapper
 from skmeth._kernels.asm.published import PublishedModel
 from skmeth._kernels.asm.states import N_STATES, Alleles
 from skmeth._kernels.mixture import Mixture
@@ -26,8 +29,9 @@ from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
 from skmeth._layout.finding import find_counts, has_key
+from skmeth._layout.once import one_call
 from skmeth._layout.outputs import add_site_results
-from skmeth._layout.sites import find_coordinates, require_coordinate_keys
+from skmeth._layout.sites import find_coordinates
 from skmeth._parameters import check_between, check_option
 from skmeth._warnings import report_convergence
 
@@ -177,11 +181,13 @@ class ASMScreener(ScoreMixin, FdrSelector):
             check_between("allele_fraction", self.allele_fraction, 0.5, 1)
         dirichlet = self._dirichlet()
         counts = self._counts(X)
-        require_coordinate_keys(X, self.chrom_key, self.pos_key)
+        places = find_coordinates(X, self.chrom_key, self.pos_key)
+        counts = self._with_bins(counts, places)
         n_snps = np.clip(_LEARNING_CELLS // X.n_obs, *_LEARNING_SNPS)
         self._chosen = subsample(X.n_vars, n_snps, self.random_state)
-        libraries = self._libraries(X, counts)
-        mixture, overdispersed = self._fit_mixture(X, counts, libraries.person < 0)
+        reading = survey_and_take(counts, self._chosen, tally_counts)
+        libraries = self._libraries(X, counts, reading)
+        mixture, overdispersed = self._fit_mixture(X, counts, pooled_histogram(reading))
 
         if self.model == "published":
             self.allele_fraction_ = self.allele_fraction or _PUBLISHED_FRACTION
@@ -196,7 +202,7 @@ class ASMScreener(ScoreMixin, FdrSelector):
         self.mixture_ = mixture._asdict()
         self.libraries_ = results.library_table(screen, libraries, counts.samples)
         self._results = results.results_table(counts, screen, libraries, self.fdr)
-        if (places := find_coordinates(X, self.chrom_key, self.pos_key)) is not None:
+        if places is not None:
             self._results.insert(0, keys.CHROM, pd.CategoricalIndex(places.chrom))
             self._results.insert(1, keys.POS, places.pos)
         self._remember_sites(counts)
@@ -248,6 +254,7 @@ class ASMScreener(ScoreMixin, FdrSelector):
         """
         return self._results_for(X)["p_asm"]
 
+    @one_call()
     def score(self, X: AnnData, y: object = None) -> float:
         """Say how well the samples at fit predict those of ``X``.
 
@@ -265,10 +272,9 @@ class ASMScreener(ScoreMixin, FdrSelector):
         """
         alone = self._model.posterior(self._cells).log_likelihood
         gain = n_cells = 0.0
-        for new in self._libraries(X, self._fitted_counts(X)).cells:
-            model = self._model_for(new)
-            if isinstance(model, EmpiricalModel) and isinstance(self._model, EmpiricalModel):
-                model = model._replace(parameters=self._model.parameters.join(model.parameters))
+        _, libraries = self._read(X)
+        for new in libraries.cells:
+            model = self._model.join(self._model_for(new))
             together = Alleles(*map(np.vstack, zip(self._cells, new, strict=True)))
             gain += model.posterior(together).log_likelihood - alone
             n_cells += np.count_nonzero(new.genotype >= 0)
@@ -280,20 +286,21 @@ class ASMScreener(ScoreMixin, FdrSelector):
             learn(cells, mixture, fraction, overdispersed=overdispersed, mapper=threads)
             for cells in libraries.cells
         ]
-        screen = Screen.of([fit.model for fit in fits], libraries)
+        models = [EmpiricalModel(fit.parameters, fraction) for fit in fits]
+        screen = Screen.of([*models], libraries)
         problems = dict.fromkeys(problem for fit in fits for problem in fit.problems)
         self.converged_ = report_convergence("ASMScreener", problems)
-        main = fits[screen.main].model
+        main = models[screen.main]
         self.prevalence_ = results.prevalence_table(main.parameters)
         self.parameters_ = results.parameter_table(main.parameters)
         self.strengths_ = results.strength_table(main)
         self.allele_fraction_ = float(np.dot(self.strengths_, self.strengths_.index))
         return screen
 
+    @one_call()
     def _results_for(self, X: AnnData) -> pd.DataFrame:
-        counts = self._fitted_counts(X)
         check_between("fdr", self.fdr, 0, 1)
-        libraries = self._libraries(X, counts)
+        counts, libraries = self._read(X)
         screen = Screen.of([self._model_for(cells) for cells in libraries.cells], libraries)
         return results.results_table(counts, screen, libraries, self.fdr)
 
@@ -301,11 +308,9 @@ class ASMScreener(ScoreMixin, FdrSelector):
         """The fitted model, with these people's own parameters."""
 
         def adapt() -> Model:
-            if isinstance(self._model, PublishedModel):
-                return self._model
-            fit = learn_people(cells, self._model, self._threads)
-            report_convergence("ASMScreener", fit.problems)
-            return fit.model
+            model, problems = self._model.for_people(cells, self._threads)
+            report_convergence("ASMScreener", problems)
+            return model
 
         return self._known.recall(cells, adapt)
 
@@ -313,18 +318,30 @@ class ASMScreener(ScoreMixin, FdrSelector):
     def _threads(self) -> Mapper:
         return partial(in_threads, n_jobs=self.n_jobs)
 
-    def _libraries(self, X: AnnData, counts: Counts) -> Libraries:
+    def _read(self, X: AnnData) -> tuple[Counts, Libraries]:
+        """Any samples on the SNPs of the fit."""
+        counts = self._fitted_counts(X)
+        counts = self._with_bins(counts, find_coordinates(X, self.chrom_key, self.pos_key))
+        return counts, self._libraries(X, counts, survey_and_take(counts, self._chosen))
+
+    def _with_bins(self, counts: Counts, places: Coordinates | None) -> Counts:
+        """Gains and losses are looked for in the reads only if no DNA shares give them."""
+        if places is None or self.model == "published" or keys.DNA_SHARE in counts.matrices:
+            return counts
+        return with_bins(counts, places)
+
+    def _libraries(self, X: AnnData, counts: Counts, reading: Reading[Any]) -> Libraries:
         as_published = self.model == "published"
         return pool_libraries(
             X,
             counts,
-            self._chosen,
+            reading,
             person=self.person,
             tissue=self.tissue,
             as_published=as_published,
         )
 
-    def _fit_mixture(self, X: AnnData, counts: Counts, failed: np.ndarray) -> tuple[Mixture, bool]:
+    def _fit_mixture(self, X: AnnData, counts: Counts, pooled: Histogram) -> tuple[Mixture, bool]:
         if self.mixture is None and keys.MIXTURE in X.uns:
             stored = X.uns[keys.MIXTURE]
             mixture = Mixture(*(np.asarray(stored[field]) for field in Mixture._fields))
@@ -336,7 +353,7 @@ class ASMScreener(ScoreMixin, FdrSelector):
                 raise ValueError(
                     f"mixture={given!r} is not valid. Give PoissonMixture() or NBMixture()."
                 )
-            fitted = given.estimator if frozen else clone(given)._fit_counts(counts, failed)
+            fitted = given.estimator if frozen else clone(given)._fit_histogram(counts, pooled)
             mixture, overdispersed = fitted._mixture, fitted._overdispersed
         if len(mixture.means) not in (2, 3):
             raise ValueError(
@@ -376,9 +393,7 @@ class ASMScreener(ScoreMixin, FdrSelector):
             required[keys.DNA_SHARE] = key
             if has_key(X, f"{key}_sd"):
                 required[keys.DNA_SHARE_SD] = f"{key}_sd"
-        counts = find_counts(X, self.layer, required=required, n_jobs=self.n_jobs)
-        coordinates = find_coordinates(X, self.chrom_key, self.pos_key)
-        return counts if keys.DNA_SHARE in required else with_bins(counts, coordinates)
+        return find_counts(X, self.layer, required=required, n_jobs=self.n_jobs)
 
     def _support(self) -> np.ndarray:
         return self.results_["asm"].to_numpy()

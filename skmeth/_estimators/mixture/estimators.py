@@ -10,10 +10,16 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skmeth._assays.enrichment import failed_beside, pooled_histogram, read_exposure
-from skmeth._assays.libraries import Survey, nothing_to_fit, survey
+from skmeth._assays.enrichment import (
+    Histogram,
+    failed_beside,
+    pooled_histogram,
+    read_exposure,
+    tally_counts,
+)
+from skmeth._assays.libraries import Survey, nothing_to_fit, survey_and_take
 from skmeth._blocks.lazy import Matrix, is_lazy
-from skmeth._blocks.tasks import Task
+from skmeth._blocks.tasks import Block, Task
 from skmeth._estimators.base import MODELS, KeepsCounts, ScoreMixin, SiteEstimator, fitting
 from skmeth._estimators.mixture.blocks import LABEL, Scorer
 from skmeth._estimators.mixture.models import LibraryModel, Model, PooledModel, PublishedModel
@@ -25,6 +31,7 @@ from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys, storage
 from skmeth._layout.counts import Counts
 from skmeth._layout.finding import array_counts, find_counts
+from skmeth._layout.once import one_call
 from skmeth._layout.outputs import copy_sites
 from skmeth._layout.sites import check_same_sites
 from skmeth._parameters import check_between, check_option, check_whole
@@ -147,17 +154,22 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         counts = self._counts(X)
         self._exposure = None if self.exposure is None else read_exposure(X, self.exposure)
         if isinstance(X, AnnData):
-            self._survey: Survey | None = survey(counts)
-            failed = self._survey.failed()
+            by_library = self.model == "empirical"
+            self._chosen = self._choose_sites(counts) if by_library else np.arange(0)
+            reading = survey_and_take(counts, self._chosen, tally_counts)
+            self._survey: Survey | None = reading.survey
+            failed, chosen = reading.survey.failed(), reading.chosen
+            histogram = pooled_histogram(reading)
         else:
             validate_data(self, X, skip_check_array=True)
             self._survey = None
-            failed = np.zeros(len(counts.samples), bool)
+            failed, chosen = np.zeros(len(counts.samples), bool), {}
+            histogram = Histogram.of(counts.map(tally_counts))
 
-        histogram = pooled_histogram(counts, failed)
-        published = self._fit_published(counts, *histogram)
+        published = self._fit_published(counts, histogram)
         warn_about_samples(counts.samples[failed], "no reads, so the probabilities are NaN.")
-        self._model = self._fit_model(counts, Cells.plain(*histogram), published)
+        self._model = self._fit_model(counts, chosen, histogram, published)
+        self._own_scorer = self._model.scorer(counts.samples, chosen, failed)
         self.weights_, self.means_, self.sizes_ = self._model.mixture
         self.dropout_ = self._model.dropout
         if isinstance(self._model, LibraryModel):
@@ -168,23 +180,37 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         self._remember_sites(counts)
         return self
 
-    def _fit_counts(self, counts: Counts, failed: np.ndarray | bool) -> Self:
+    def fit_transform(self, X: AnnData | Matrix, y: object = None) -> AnnData | Matrix:
+        """Fit and transform, with one pass fewer over the counts than the two calls take.
+
+        Parameters
+        ----------
+        X : AnnData, array or sparse matrix of shape (n_samples, n_sites)
+            Read counts.
+        y : object, optional
+            Ignored.
+
+        Returns
+        -------
+        AnnData or ndarray
+            As from :meth:`transform`.
+        """
+        self.fit(X)
+        return self._transform(X, self._counts(X), self._own_scorer)
+
+    def _fit_histogram(self, counts: Counts, pooled: Histogram) -> Self:
         """Set ``_mixture`` alone, which is all that a screener needs."""
-        published = self._fit_published(counts, *pooled_histogram(counts, failed))
-        self._report(converged=published.converged)
+        self._report(converged=self._fit_published(counts, pooled).converged)
         return self
 
-    def _fit_published(
-        self, counts: Counts, values: np.ndarray, frequencies: np.ndarray
-    ) -> MixtureFit:
+    def _fit_published(self, counts: Counts, pooled: Histogram) -> MixtureFit:
         check_whole("n_components", self.n_components, 1, 100)
         check_whole("max_iter", self.max_iter, 1)
         check_between("tol", self.tol, 0)
-        if not values.any():
+        if not pooled.values.any():
             raise nothing_to_fit(counts, keys.TOTAL)
         fit = fit_mixture(
-            values,
-            frequencies,
+            *pooled,
             self.n_components,
             overdispersed=self._overdispersed,
             tol=self.tol,
@@ -193,7 +219,9 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         self._mixture = fit.mixture
         return fit
 
-    def _fit_model(self, counts: Counts, pooled: Cells, published: MixtureFit) -> Model:
+    def _fit_model(
+        self, counts: Counts, chosen: Block, pooled: Histogram, published: MixtureFit
+    ) -> Model:
         family = self._overdispersed
         if self.model == "published":
             return PublishedModel(published, overdispersed=family)
@@ -201,11 +229,11 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
             learn_typical, n_components=self.n_components, tol=self.tol, max_iter=self.max_iter
         )
         if self._survey is None:
-            cells = [for_learning(pooled)]
+            cells = [for_learning(Cells.plain(*pooled))]
             fit = learn(cells)
             return PooledModel(fit, learn_libraries(cells, fit.typical), overdispersed=family)
-        chosen = self._choose_sites(counts)
-        return LibraryModel(counts, chosen, self._exposure, learn, overdispersed=family)
+        exposure = self._exposure_at(self._chosen)
+        return LibraryModel(counts, chosen, exposure, learn, overdispersed=family)
 
     def _choose_sites(self, counts: Counts) -> np.ndarray:
         n_sites = _CELLS_TO_LEARN // len(counts.samples)
@@ -237,9 +265,13 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
             a cell is left out. Its ``uns["mixture"]`` holds the published model's components under
             either ``model``, for a later :class:`ASMScreener`.
         """
-        counts, scorer, tasks = self._prepare(X)
+        return self._transform(X, *self._prepare(X))
+
+    _annotate = transform
+
+    def _transform(self, X: AnnData | Matrix, counts: Counts, scorer: Scorer) -> AnnData | Matrix:
         dtypes = {keys.P_METHYLATED: float}
-        layers = counts.fill_tasks(scorer.methylated, dtypes, tasks, keep_lazy=True)
+        layers = counts.fill_tasks(scorer.methylated, dtypes, self._tasks(counts), keep_lazy=True)
         if not isinstance(X, AnnData):
             return layers[keys.P_METHYLATED]
         out = copy_sites(X)
@@ -248,8 +280,7 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         out.uns[keys.MIXTURE] = {**published, "overdispersed": self._overdispersed}
         return out
 
-    _annotate = transform
-
+    @one_call()
     def predict(self, X: AnnData | Matrix) -> np.ndarray:
         """Give each cell's most probable component.
 
@@ -262,9 +293,10 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         ndarray of shape (n_samples, n_sites)
             0 is the background, and -1 a cell that is left out.
         """
-        counts, scorer, tasks = self._prepare(X)
-        return counts.fill_tasks(scorer.labels, {LABEL: int}, tasks)[LABEL]
+        counts, scorer = self._prepare(X)
+        return counts.fill_tasks(scorer.labels, {LABEL: int}, self._tasks(counts))[LABEL]
 
+    @one_call()
     def predict_proba(self, X: AnnData | Matrix) -> np.ndarray:
         """Give each cell's probability of each component.
 
@@ -277,10 +309,12 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         ndarray of shape (n_samples, n_sites, n_components)
             NaN where a cell is left out.
         """
-        counts, scorer, tasks = self._prepare(X)
+        counts, scorer = self._prepare(X)
         n_values = len(counts.samples) * len(counts.sites) * len(self.means_)
         storage.check_fits_in_memory(2 * 8 * n_values)  # the blocks, and their join
-        return np.concatenate(list(counts.map_tasks(scorer.probabilities, tasks)), axis=1)
+        return np.concatenate(
+            list(counts.map_tasks(scorer.probabilities, self._tasks(counts))), axis=1
+        )
 
     def score_samples(self, X: AnnData | Matrix) -> np.ndarray:
         """Give each sample's mean log-likelihood per cell.
@@ -341,6 +375,7 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         total, n_cells = self._log_likelihood(X)
         return float(-2 * total.sum() + np.log(n_cells.sum()) * self._n_parameters(n_cells))
 
+    @one_call()
     def histogram(self, X: AnnData | Matrix) -> pd.DataFrame:
         """Compare the counts with what the mixture expects, at up to 65,536 sites.
 
@@ -355,7 +390,7 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
             share of cells for each number of reads in the step, and then the share that each
             component, by its number, expects at the step's middle.
         """
-        counts, scorer, _ = self._prepare(X)
+        counts, scorer = self._prepare(X)
         chosen = self._choose_sites(counts)
         rows = scorer.rows(counts.take(chosen), self._exposure_at(chosen))
         reads = rows.cells.reads[rows.of_cell[rows.of_cell >= 0]]
@@ -413,23 +448,27 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
     def _n_parameters(self, n_cells: np.ndarray) -> int:
         return self._model.n_parameters(int(np.count_nonzero(n_cells)))
 
+    @one_call()
     def _log_likelihood(self, X: AnnData | Matrix) -> np.ndarray:
         """Each sample's sum, above its number of cells."""
-        counts, scorer, tasks = self._prepare(X)
-        return np.sum(list(counts.map_tasks(scorer.log_likelihood, tasks)), axis=0)
+        counts, scorer = self._prepare(X)
+        return np.sum(list(counts.map_tasks(scorer.log_likelihood, self._tasks(counts))), axis=0)
 
     def _exposure_at(self, columns: slice | np.ndarray) -> np.ndarray | None:
         return None if self._exposure is None else self._exposure[columns]
 
-    def _prepare(self, X: AnnData | Matrix) -> tuple[Counts, Scorer, list[Task[np.ndarray | None]]]:
-        counts = self._fitted_counts(X)
-        tasks = [Task(t.columns, t.width, self._exposure_at(t.columns)) for t in counts.tasks()]
-        return counts, self._model.scorer(counts, self._failed(X, counts)), tasks
+    def _tasks(self, counts: Counts) -> list[Task[np.ndarray | None]]:
+        return [Task(t.columns, t.width, self._exposure_at(t.columns)) for t in counts.tasks()]
 
-    def _failed(self, X: AnnData | Matrix, counts: Counts) -> np.ndarray:
-        if self._survey is None or not isinstance(X, AnnData):
-            return np.zeros(len(counts.samples), bool)
-        return failed_beside(survey(counts), self._survey)
+    def _prepare(self, X: AnnData | Matrix) -> tuple[Counts, Scorer]:
+        counts = self._fitted_counts(X)
+        failed = np.zeros(len(counts.samples), bool)
+        chosen: Block = {}
+        if self._survey is not None:  # the fit was on libraries
+            found, chosen, _ = survey_and_take(counts, self._chosen)
+            if isinstance(X, AnnData):
+                failed = failed_beside(found, self._survey)
+        return counts, self._model.scorer(counts.samples, chosen, failed)
 
     def _counts(self, X: AnnData | Matrix) -> Counts:
         if isinstance(X, AnnData):

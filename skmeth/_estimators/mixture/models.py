@@ -8,6 +8,7 @@ import pandas as pd
 
 from skmeth._assays.enrichment import Observed, observe
 from skmeth._assays.libraries import LibraryCache, nothing_to_fit
+from skmeth._blocks.tasks import Block
 from skmeth._estimators.mixture.blocks import EmpiricalScorer, PublishedScorer, Scorer
 from skmeth._kernels.mixture.cells import Cells, Control
 from skmeth._kernels.mixture.learning import LibraryFits, TypicalFit, learn_libraries
@@ -35,7 +36,7 @@ class PublishedModel:
     def n_parameters(self, n_libraries: int) -> int:
         return (2 + self.overdispersed) * len(self.mixture.means) - 1
 
-    def scorer(self, counts: Counts, failed: np.ndarray) -> Scorer:
+    def scorer(self, samples: pd.Index, chosen: Block, failed: np.ndarray) -> Scorer:
         return PublishedScorer(np.where(failed, -1, 0), None, self.mixture)
 
 
@@ -59,7 +60,7 @@ class PooledModel:
     def n_parameters(self, n_libraries: int) -> int:
         return len(self.typical.theta) + self.overdispersed
 
-    def scorer(self, counts: Counts, failed: np.ndarray) -> Scorer:
+    def scorer(self, samples: pd.Index, chosen: Block, failed: np.ndarray) -> Scorer:
         weights, means = self.mixture.weights[:, None], self.mixture.means[:, None]
         return EmpiricalScorer(np.where(failed, -1, 0), None, weights, means, self.noise)
 
@@ -71,21 +72,20 @@ class _Libraries(NamedTuple):
 
 
 class LibraryModel(PooledModel):
-    """The empirical mixture of an AnnData. Each library is placed by its counts at ``chosen``."""
+    """The empirical mixture of an AnnData. Each library is placed by its counts at chosen sites."""
 
     def __init__(
         self,
         counts: Counts,
-        chosen: np.ndarray,
+        chosen: Block,
         exposure: np.ndarray | None,
         learn: Learner,
         *,
         overdispersed: bool,
     ) -> None:
-        self.chosen = chosen
-        self.exposure = None if exposure is None else exposure[chosen]
-        block = counts.take(chosen)
-        observed = observe(block, self.exposure)
+        """``exposure`` is that of the chosen sites."""
+        self.exposure = exposure
+        observed = observe(chosen, exposure)
         usable = _usable(counts, observed)
         fit, fits = _learn_from_enriched(observed.cells, usable, learn)
         of_usable = LibraryFits(*(part[usable] for part in fits))
@@ -95,7 +95,7 @@ class LibraryModel(PooledModel):
 
         self._cache: LibraryCache[_Libraries] = LibraryCache()
         libraries = _Libraries(fits, observed.control, observed.lacks_control)
-        self._cache.remember(tuple(block.values()), libraries)
+        self._cache.remember(tuple(chosen.values()), libraries)
         self.converged &= bool(of_usable.converged.all())
         self.table = self._describe(fits.theta, counts.samples)
         self.table.loc[~usable] = np.nan
@@ -103,11 +103,10 @@ class LibraryModel(PooledModel):
     def n_parameters(self, n_libraries: int) -> int:
         return n_libraries * (len(self.typical.theta) - 1) + 1 + self.overdispersed
 
-    def scorer(self, counts: Counts, failed: np.ndarray) -> Scorer:
-        block = counts.take(self.chosen)
+    def scorer(self, samples: pd.Index, chosen: Block, failed: np.ndarray) -> Scorer:
         libraries = self._cache.recall(
-            tuple(block.values()),
-            lambda: self._place(observe(block, self.exposure), counts.samples),
+            tuple(chosen.values()),
+            lambda: self._place(observe(chosen, self.exposure), samples),
         )
         own = np.where(failed | libraries.lacks_control, -1, np.arange(len(failed)))
         weights, means = components(libraries.fits.theta)

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import special, stats
 
 from skmeth._kernels.asm import dna
-from skmeth._kernels.asm.states import HET, Alleles
+from skmeth._kernels.asm.states import HET, USUAL_NOISE, Alleles
 from skmeth._kernels.numerics import distinct
 
 BIN_BASES = 20_000  # wider than most domains of ASM
 
-_PRECISION = 50  # of a share: a rho of 0.02, the noise that the screen expects at first
+_PRECISION = 1 / USUAL_NOISE  # of a share
 TILTS = np.array([1 / 3, 1 / 5, 1 / 15])  # the rarer allele: in a gain, a high gain, and a loss
 _MOST_ASM = 1 / 3  # of the SNPs of a balanced stretch
 _MAX_EVIDENCE = 3.0  # nats from one bin, either way, so that a stretch needs five

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from skmeth._kernels.numerics import compiled, distinct
+from skmeth._kernels.loops import loop
+from skmeth._kernels.numerics import distinct
 
 # A code holds the log odds in 256 steps, and above them a grade of their variance. 0 is one half.
 _ODDS_STEP, _ODDS_CODES = 1 / 32, 256
@@ -72,23 +73,26 @@ class Stretches(NamedTuple):
     left: float
 
 
-@compiled
 def find_stretches(own: np.ndarray, enter: float, leave: float) -> Stretches:
     """The chain of (A21): P(unbalanced | all places), from each place's own chance at even odds."""
-    n = len(own)
-    forward = np.empty(n)
-    belief = enter / (enter + leave)
-    for i in range(n):
-        belief = belief * (1 - leave) + (1 - belief) * enter
-        belief *= own[i] / (belief * own[i] + (1 - belief) * (1 - own[i]))
-        forward[i] = belief
-    posterior = forward.copy()
+    belief = own.astype(float)
+    return Stretches(belief, *_smooth(belief, enter, leave))
+
+
+@loop
+def _smooth(belief: np.ndarray, enter: float, leave: float) -> tuple[float, float]:
+    """Turn each own chance into that given the places up to it, and then given all places."""
+    so_far = enter / (enter + leave)
+    for i in range(len(belief)):
+        so_far = so_far * (1 - leave) + (1 - so_far) * enter
+        so_far *= belief[i] / (so_far * belief[i] + (1 - so_far) * (1 - belief[i]))
+        belief[i] = so_far
     entered = left = 0.0
-    for i in range(n - 2, -1, -1):
-        ahead = forward[i] * (1 - leave) + (1 - forward[i]) * enter
-        enters = posterior[i + 1] * (1 - forward[i]) * enter / ahead
-        leaves = (1 - posterior[i + 1]) * forward[i] * leave / (1 - ahead)
-        posterior[i] = posterior[i + 1] - enters + leaves
+    for i in range(len(belief) - 2, -1, -1):
+        ahead = belief[i] * (1 - leave) + (1 - belief[i]) * enter
+        enters = belief[i + 1] * (1 - belief[i]) * enter / ahead
+        leaves = (1 - belief[i + 1]) * belief[i] * leave / (1 - ahead)
+        belief[i] = belief[i + 1] - enters + leaves
         entered += enters
         left += leaves
-    return Stretches(posterior, entered, left)
+    return entered, left

@@ -1,5 +1,6 @@
 """Fit the empirical model by marginal likelihood, under the weak and cautious priors of (A20)."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
@@ -9,13 +10,15 @@ from scipy import special
 from scipy.special import logit
 
 from skmeth._kernels.asm import catalogue, dna, states
-from skmeth._kernels.asm.likelihood import EmpiricalModel, Likelihood, Mapper
+from skmeth._kernels.asm.likelihood import Likelihood, Mapper
 from skmeth._kernels.asm.parameters import Parameters
 from skmeth._kernels.asm.people import lists_heterozygotes
-from skmeth._kernels.asm.states import HET, Alleles
+from skmeth._kernels.asm.states import HET, USUAL_NOISE, Alleles
 from skmeth._kernels.asm.truncation import Truncation
 from skmeth._kernels.mixture import Mixture
 from skmeth._kernels.numerics import Maximum, maximise
+
+_Term = Callable[[Parameters], tuple[float, Parameters]]  # a value, and its gradient
 
 
 class _Prior(NamedTuple):
@@ -66,13 +69,19 @@ _PRIORS = {
     "spread": _Prior.of(np.log, 1.0, (0.02, 0.6, 2.5)),
     "bends": _Prior.around(np.zeros(3), 3, sd=0.5),
 }
-_NOISE, _DEPARTURE = logit([0.02, 0.04])
+_NOISE, _DEPARTURE = logit([USUAL_NOISE, 0.04])
 _NOISE_RANGE = logit([1e-4, 0.3])
 # People scatter about `typical` as Student's t, so that an input or a tumour can lie far out.
 _SCATTER, _SCATTER_DF = np.array([[0.5], [0.3], [0.7]]), 3
 
-_PILOT_CELLS, _MIN_PILOT_SNPS = 12_000, 300
+# More people pin a SNP's enrichment far more finely than its nodes are spaced. A climb would spend
+# its steps on fitting the nodes to the SNPs, so their distribution is learned from this many.
+_PANEL_PEOPLE = 50
+_LEAST_SIGNAL = 0.1  # of its reads, in the start of a library that shows none
+_PILOT_CELLS = 12_000
 _PILOT_STEPS, _MAX_CLIMB_STEPS = (15, 40), 300
+_TOLERANCE = 0.15  # standard errors
+_MIN_GAIN, _MIN_GAIN_A_PERSON = 0.02, 0.004  # nats a step; each person brings four parameters
 _PLAIN_SNPS = 6000  # enough to pin the parameters that every SNP speaks of
 _TELLING = 0.05  # the chance of being other than plain, from which a SNP is always learned from
 
@@ -87,7 +96,7 @@ _MAX_LEAN = 0.2  # of heterozygotes as a whole: the bound on the bias, which ASM
 
 
 class Fit(NamedTuple):
-    model: EmpiricalModel
+    parameters: Parameters
     problems: list[str]
 
 
@@ -100,6 +109,24 @@ def learn(
     mapper: Mapper = map,
 ) -> Fit:
     """All parameters, from people x SNPs, starting from a mixture's fit: (A20)."""
+    priors_of = partial(_all_priors, mixture, allele_fraction, overdispersed=overdispersed)
+    return _Climber(allele_fraction, mapper).fit(cells, priors_of, _PILOT_STEPS)
+
+
+def learn_people(
+    cells: Alleles, fitted: Parameters, allele_fraction: float | None, mapper: Mapper = map
+) -> Fit:
+    """The parameters of new people x SNPs, with all else as fitted: (A20)."""
+    methylated = fitted.state_weights() @ (catalogue.DOSE[catalogue.CELLS] != catalogue.OFF).mean(1)
+    held = {name: _Prior.around(value, 0) for name, value in fitted._asdict().items()}
+    return _Climber(allele_fraction, mapper).fit(
+        cells, lambda some: held | _person_priors(some, fitted.typical, methylated), pilot_steps=()
+    )
+
+
+def _all_priors(
+    mixture: Mixture, allele_fraction: float | None, cells: Alleles, *, overdispersed: bool
+) -> dict[str, _Prior]:
     gain = np.clip(mixture.means[-1] / mixture.means[0] - 1, 10, 1000)  # a filter leaves too little
     typical = np.array([np.log(gain), _NOISE, _DEPARTURE])
     priors = _PRIORS | _person_priors(cells, typical, mixture.weights[-1])
@@ -114,34 +141,42 @@ def learn(
             priors[name] = priors[name].fixed(-1)
     if np.count_nonzero(cells.genotype >= 0, axis=0).max() == 1:  # nobody has anyone to differ from
         priors["departure"] = priors["departure"].fixed()
-
-    model = EmpiricalModel(_field(priors, "centre"), allele_fraction)
-    called = np.flatnonzero((cells.genotype >= 0).any(0))
-    n_pilot = max(_PILOT_CELLS // len(cells.total), _MIN_PILOT_SNPS)
-    pilot = cells.take(called[:: -(-len(called) // n_pilot)])
-    # Curvature depends on where the climb has got to, so it is gauged anew for each leg.
-    for max_iter in _PILOT_STEPS:
-        model = _climb(pilot, None, model, priors, max_iter, mapper).model
-    return _climb(cells, _thinning(cells, model), model, priors, _MAX_CLIMB_STEPS, mapper)
+    return priors
 
 
-def learn_people(cells: Alleles, fitted: EmpiricalModel, mapper: Mapper = map) -> Fit:
-    """The parameters of new people x SNPs, with all else as fitted: (A20)."""
-    at = fitted.parameters
-    methylated = at.state_weights() @ (catalogue.DOSE[catalogue.CELLS] != catalogue.OFF).mean(1)
-    priors = {name: _Prior.around(value, 0) for name, value in at._asdict().items()}
-    priors |= _person_priors(cells, at.typical, methylated)
-    start = fitted._replace(parameters=_field(priors, "centre"))
-    return _climb(cells, _thinning(cells, start), start, priors, _MAX_CLIMB_STEPS, mapper)
+def _panel(cells: Alleles) -> np.ndarray:
+    """Some people, evenly spaced by how much they have to say."""
+    ranked = np.argsort(((cells.total + 1) * (cells.genotype >= 0)).sum(1), kind="stable")
+    return ranked[np.linspace(0, len(ranked) - 1, _PANEL_PEOPLE).astype(int)]
 
 
-def _thinning(cells: Alleles, model: EmpiricalModel) -> np.ndarray | None:
+def _extend(at: Parameters, panel: np.ndarray, cells: Alleles, plain: np.ndarray) -> Parameters:
+    """From the fit of a panel to a start for all people, by their reads at its ``plain`` SNPs."""
+    called = cells.genotype >= 0
+    off, on = (((cells.total * called) @ plain + 1) / (called @ plain + 1)).T
+    background, signal = np.log([off, np.maximum(on - off, _LEAST_SIGNAL * on)])
+    _, noise, departure = at.typical
+    return at._replace(
+        background=background + np.median(at.background - background[panel]),
+        signal=signal + np.median(at.signal - signal[panel]),
+        noise=np.full(len(called), noise),
+        departure=np.full(len(called), departure),
+    )
+
+
+def _plain_chances(cells: Alleles, at: Parameters, allele_fraction: float | None) -> np.ndarray:
+    """SNPs x 2: the posterior that everyone is unmethylated, and that everyone is methylated."""
+    likelihood = Likelihood(cells, allele_fraction)
+    _, by_state = likelihood.posterior(at)
+    return (by_state @ catalogue.OF_KIND[:, catalogue.PLAIN])[likelihood.pattern]
+
+
+def _thinning(cells: Alleles, at: Parameters, allele_fraction: float | None) -> np.ndarray | None:
     """Weights by SNP, most of them 0, that spend the climb on the SNPs that may be unusual."""
     n_snps = cells.total.shape[1]
     if n_snps <= _PLAIN_SNPS:
         return None
-    _, by_state = Likelihood(cells, model.allele_fraction).posterior(model.parameters)
-    unusual = by_state @ ~catalogue.IS_PLAIN
+    unusual = 1 - _plain_chances(cells, at, allele_fraction).sum(1)
     chance = np.minimum(_PLAIN_SNPS / n_snps + unusual / _TELLING, 1)
     # A systematic sample along the SNPs by depth, which makes its depths those of the whole.
     order = np.argsort(cells.total.sum(0), kind="stable")
@@ -184,7 +219,7 @@ def _shared_prior(at: Parameters) -> tuple[float, Parameters]:
     value = _PSEUDO_SNPS @ log_kinds
     value -= (_SCATTER_DF + 1) / 2 * np.log1p(stray**2 / _SCATTER_DF).sum()
     pull = (_SCATTER_DF + 1) * stray / (_SCATTER_DF + stray**2) / _SCATTER
-    return value, at.like(np.zeros_like(at.flat()))._replace(
+    return value, at.zeros()._replace(
         kinds=_PSEUDO_SNPS - _PSEUDO_SNPS.sum() * np.exp(log_kinds),
         typical=pull.sum(1),
         background=pull[0],
@@ -194,47 +229,81 @@ def _shared_prior(at: Parameters) -> tuple[float, Parameters]:
     )
 
 
+class _Climber(NamedTuple):
+    allele_fraction: float | None
+    mapper: Mapper
+
+    def fit(
+        self,
+        cells: Alleles,
+        priors_of: Callable[[Alleles], dict[str, _Prior]],
+        pilot_steps: tuple[int, ...],
+    ) -> Fit:
+        """Find a start from some of the people or some of the SNPs, and climb from there."""
+        priors = priors_of(cells)
+        terms: list[_Term] = []
+        if len(cells.total) > _PANEL_PEOPLE:
+            panel = _panel(cells)
+            some = cells.of_people(panel)
+            at = self.fit(some, priors_of, pilot_steps).parameters
+            at = _extend(at, panel, cells, _plain_chances(some, at, self.allele_fraction))
+            priors |= {name: _Prior.around(getattr(at, name), 0) for name in ("spread", "bends")}
+            terms.append(partial(_anchor, at.signal, _information(cells, at).signal))
+        else:
+            at = _field(priors, "centre")
+            called = np.flatnonzero((cells.genotype >= 0).any(0))
+            pilot = cells.take(called[:: math.ceil(len(called) * len(cells.total) / _PILOT_CELLS)])
+            # Curvature depends on where the climb has got to, so it is gauged anew for each leg.
+            for max_iter in pilot_steps:
+                at = _climb(pilot, self._terms(pilot, None), at, priors, max_iter).parameters
+        terms += self._terms(cells, _thinning(cells, at, self.allele_fraction))
+        return _climb(cells, terms, at, priors, _MAX_CLIMB_STEPS)
+
+    def _terms(self, cells: Alleles, weights: np.ndarray | None) -> list[_Term]:
+        """Those of (A20), but for the normal priors."""
+        weights = np.ones(cells.total.shape[1]) if weights is None else weights
+        kept = np.flatnonzero(weights)
+        likelihood = Likelihood(cells.take(kept), self.allele_fraction, weights[kept])
+        terms: list[_Term] = [partial(likelihood.gradient, mapper=self.mapper), _shared_prior]
+        truncation = Truncation(cells)
+        return [*terms, truncation.gradient] if truncation.applies else terms
+
+
+def _anchor(
+    signal: np.ndarray, information: np.ndarray, at: Parameters
+) -> tuple[float, Parameters]:
+    """Hold the mean signal near its start, as to move it is to move every node."""
+    shift = np.average(at.signal - signal, weights=information)
+    return -information.sum() * shift**2 / 2, at.zeros()._replace(signal=-information * shift)
+
+
 def _climb(
-    cells: Alleles,
-    weights: np.ndarray | None,
-    start: EmpiricalModel,
-    priors: dict[str, _Prior],
-    max_iter: int,
-    mapper: Mapper,
+    cells: Alleles, terms: list[_Term], start: Parameters, priors: dict[str, _Prior], max_iter: int
 ) -> Fit:
-    shape = start.parameters
     centre = _field(priors, "centre").flat()
     precision = np.concatenate(
-        [np.full(len(priors[name].centre), priors[name].sd ** -2.0) for name in shape._fields]
+        [np.full(len(priors[name].centre), priors[name].sd ** -2.0) for name in start._fields]
     )
-    weights = np.ones(cells.total.shape[1]) if weights is None else weights
-    kept = np.flatnonzero(weights)
-    likelihood = Likelihood(cells.take(kept), start.allele_fraction, weights[kept])
-    terms: list[Callable[[Parameters], tuple[float, Parameters]]]
-    terms = [partial(likelihood.gradient, mapper=mapper), _shared_prior]
-    truncation = Truncation(cells)
-    if truncation.applies:
-        terms.append(truncation.gradient)
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        at = start.like(flat)
         value = -precision @ (flat - centre) ** 2 / 2
         gradient = -precision * (flat - centre)
         for term in terms:
-            part, slope = term(shape.like(flat))
+            part, slope = term(at)
             value, gradient = value + part, gradient + slope.flat()
         return value, gradient
 
     found = maximise(
         objective,
-        shape.flat(),
+        start.flat(),
         np.column_stack([_field(priors, end).flat() for end in ("low", "high")]),
-        _information(cells, shape).flat() + precision,
-        tol=0.25,
-        min_gain=0.02,
+        _information(cells, start).flat() + precision,
+        tol=_TOLERANCE,
+        min_gain=max(_MIN_GAIN, _MIN_GAIN_A_PERSON * len(cells.total)),
         max_iter=max_iter,
     )
-    model = start._replace(parameters=shape.like(found.x))
-    return Fit(model, _problems(found, shape, cells))
+    return Fit(start.like(found.x), _problems(found, start, cells))
 
 
 def _problems(found: Maximum, shape: Parameters, cells: Alleles) -> list[str]:
@@ -258,21 +327,25 @@ def _information(cells: Alleles, at: Parameters) -> Parameters:
     kinds = special.softmax(at.kinds)
     prevalence = at.state_weights() @ catalogue.IS_ASM
     departs = special.expit(at.departure)
+    background, signal = [[1.4], [0.9]] * per_cell * called + 2
+    # Many people pin a SNP to one node, and the spread then moves their means as the signal does.
+    spread = np.exp(2 * at.spread)
+    by_spread = n_snps / (1 + 1 / (spread * depth * len(called))) ** 2 + 0.2 * spread * signal.sum()
     return Parameters(
         kinds=0.5 * n_snps * kinds + 0.5,
         strengths=0.2 * n_snps * prevalence * special.softmax(at.strengths),
         grading=np.full(2, 0.05 * n_snps * prevalence),
-        wrong=0.1 * n_cells * special.expit(at.wrong),
-        switched_on=np.array([0.05 * called @ departs]),
-        shares=depth * n_cells * np.array([0.1, np.exp(at.shares[1])]),
-        error_noise=np.array([0.002 * n_cells]),
-        sizes=0.1 * n_cells * (per_cell.mean(1) / 0.4 / np.exp(at.sizes)) ** 2,
-        doses=n_cells * prevalence * depth * np.array([0.5, 0.1]),
-        spread=0.5 * n_snps / (1 + 1 / (np.exp(2 * at.spread) * depth * len(called))) ** 2,
-        bends=n_snps * np.array([0.03, 0.01, prevalence]),
+        wrong=n_cells * special.expit(at.wrong) * [0.15, 0.25],
+        switched_on=np.array([0.1 * called @ departs]),
+        shares=depth * n_cells * np.array([0.3, 3 * np.exp(at.shares[1])]),
+        error_noise=np.array([0.0002 * n_cells]),
+        sizes=n_cells * (0.2 * (per_cell.mean(1) / 0.4 / np.exp(at.sizes)) ** 2 + [0.002, 0]),
+        doses=n_cells * prevalence * depth * np.array([0.25, 0.01]),
+        spread=by_spread,
+        bends=n_snps * at.bend_variances() * [0.4, 0.4, prevalence],
         typical=len(called) / _SCATTER[:, 0] ** 2,
-        background=0.5 * called * per_cell[0] + 2,
-        signal=0.5 * called * per_cell[1] + 2,
-        noise=0.1 * called / (1 + 0.4 / np.exp(at.noise + at.signal)) ** 2 + 10,
-        departure=0.1 * called * departs * (1 - departs) + 1,
+        background=background,
+        signal=signal,
+        noise=0.06 * called / (1 + 0.4 / np.exp(at.noise + at.signal)) ** 2 + 10,
+        departure=0.35 * called * departs * (1 - departs) + 2,
     )

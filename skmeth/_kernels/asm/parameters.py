@@ -1,6 +1,7 @@
 """The parameters of the empirical model, the terms that they give, and the chain rule back."""
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from skmeth._kernels.asm.catalogue import FULL, N_DOSES, OFF, ONE_MILD, ONE_STRO
 
 # Log enrichment is `spread` x NODES. Its density is normal, bent by a skewness term, a kurtosis
 # term, and a slope for ASM states, which need not be equally common at every enrichment.
-NODES = np.linspace(-3.5, 4.0, 24)
+N_NODES = 24
+NODES = np.linspace(-3.5, 4.0, N_NODES)
 _BENDS = np.stack(
     np.broadcast_arrays(
         (NODES**3 - 3 * NODES) / 6,
@@ -25,6 +27,7 @@ _FACTORS = {
     "strengths": catalogue.OF_STRENGTH,
     "grading": catalogue.OF_GRADING,
 }
+_OWN = ("background", "signal", "noise", "departure")  # the parameters that each person has
 
 
 @dataclass
@@ -62,7 +65,11 @@ class Parameters(NamedTuple):
         return np.concatenate(self)
 
     def like(self, flat: np.ndarray) -> "Parameters":
-        return Parameters(*np.split(flat, np.cumsum([len(part) for part in self[:-1]])))
+        edges = accumulate(map(len, self), initial=0)
+        return Parameters(*(flat[start:stop] for start, stop in pairwise(edges)))
+
+    def zeros(self) -> "Parameters":
+        return self.like(np.zeros_like(self.flat()))
 
     def state_weights(self) -> np.ndarray:
         """P(SNP state), (A5)."""
@@ -75,6 +82,12 @@ class Parameters(NamedTuple):
         """SNP states x nodes: P(enrichment | state), (A6)."""
         return special.softmax(np.tensordot(self.bends, _BENDS, 1) - NODES**2 / 2, axis=1)
 
+    def bend_variances(self) -> np.ndarray:
+        """The variance of each term of (A6) that a bend multiplies, in a state of ASM."""
+        state = catalogue.SLOPED.argmax()
+        weights, terms = self.node_weights()[state], _BENDS[:, state]
+        return terms**2 @ weights - (terms @ weights) ** 2
+
     def prior(self) -> np.ndarray:
         """SNP states x nodes: (A5) times (A6)."""
         return self.state_weights()[:, None] * self.node_weights()
@@ -85,12 +98,7 @@ class Parameters(NamedTuple):
 
     def join(self, other: "Parameters") -> "Parameters":
         """These people, and then those of ``other``."""
-        return self._replace(
-            background=np.r_[self.background, other.background],
-            signal=np.r_[self.signal, other.signal],
-            noise=np.r_[self.noise, other.noise],
-            departure=np.r_[self.departure, other.departure],
-        )
+        return self._replace(**{n: np.r_[getattr(self, n), getattr(other, n)] for n in _OWN})
 
     def share_on(self) -> float:
         return float(special.expit(self.switched_on[0]))
@@ -122,7 +130,7 @@ class Parameters(NamedTuple):
         surplus = by.log_prior - by_state[:, None] * self.node_weights()
         by_enriched = by.log_means * self.enriched() / self.means()
         on = self.share_on()
-        return self.like(np.zeros_like(self.flat()))._replace(
+        return self.zeros()._replace(
             **logits,
             switched_on=np.array([by.share_on * on * (1 - on)]),
             sizes=np.bincount(_IS_METHYLATED, by.log_sizes),

@@ -1,6 +1,6 @@
 """Hu et al.'s Poisson-binomial and NB-binomial models: equations 5 and 7."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -17,6 +17,17 @@ class PublishedModel(NamedTuple):
     mixture: Mixture
     allele_fraction: float
     dirichlet: tuple[np.ndarray, ...]
+
+    def for_people(self, cells: Alleles, mapper: object) -> tuple[Self, list[str]]:
+        """It has nothing to learn of new people."""
+        return self, []
+
+    def join(self, other: object) -> Self:
+        return self
+
+    def overdispersion(self) -> np.ndarray:
+        """Its alleles are binomial, in everyone."""
+        return np.zeros(1)
 
     def posterior(self, cells: Alleles) -> Posterior:
         """The log-likelihood (A1-2), and each SNP's probabilities of ASM, (A3-4).

@@ -16,6 +16,9 @@ JOINT = np.array(list(product(*map(range, N_STATES))))
 UNMETHYLATED, METHYLATED = (0, NEITHER, 0), (1, BOTH_ALLELES, 1)
 REF_ASM, ALT_ASM = (1, REF_ONLY, 0), (0, ALT_ONLY, 1)
 
+# The overdispersion of a heterozygote's share (rho) that is expected before any is learned.
+USUAL_NOISE = 0.02
+
 
 class Alleles(NamedTuple):
     """Samples x SNPs."""
@@ -27,6 +30,9 @@ class Alleles(NamedTuple):
 
     def take(self, snps: np.ndarray) -> "Alleles":
         return Alleles(*(part[:, snps] for part in self))
+
+    def of_people(self, rows: np.ndarray) -> "Alleles":
+        return Alleles(*(part[rows] for part in self))
 
 
 class Posterior(NamedTuple):
@@ -45,16 +51,16 @@ def _matches(states: np.ndarray, pattern: tuple[int, ...], present: np.ndarray) 
     return ((states == pattern) | ~present).all(-1)
 
 
-def asm_probabilities(joint: np.ndarray, genotype: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(A4): P(REF-allele ASM) and P(ALT-allele ASM), from SNPs x 16 state posteriors.
+def asm_probabilities(joint: np.ndarray, genotype: np.ndarray) -> np.ndarray:
+    """(A4): P(REF-allele ASM) above P(ALT-allele ASM), from SNPs x 16 state posteriors.
 
     A SNP that shows only one allele cannot be tested, and gets NaN.
     """
     cases = np.array(list(product([False, True], repeat=3)))
     testable = cases[:, HET] | (cases[:, HOM_REF] & cases[:, HOM_ALT])
     case = _genotypes_present(genotype) @ np.array([4, 2, 1])
-    p_ref, p_alt = (
+    probabilities = [
         np.einsum("ij,ij->i", joint, _matches(JOINT, pattern, cases[:, None])[case])
         for pattern in (REF_ASM, ALT_ASM)
-    )
-    return np.where(testable[case], p_ref, np.nan), np.where(testable[case], p_alt, np.nan)
+    ]
+    return np.where(testable[case], probabilities, np.nan)

@@ -3,7 +3,7 @@
 Both are multiplied by reads + 1, which keeps them near 1 at any depth.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse, special
@@ -19,9 +19,10 @@ from skmeth._kernels.asm.catalogue import (
     TO_ALT,
     TO_REF,
 )
-from skmeth._kernels.asm.parameters import Parameters
+from skmeth._kernels.asm.parameters import N_NODES, Parameters
 from skmeth._kernels.distributions import log_choose, nb_logpmf, nb_mean_score, nb_size_score
 from skmeth._kernels.numerics import distinct
+from skmeth._kernels.rows import zero_rows
 
 STRAY = 1e-6  # the chance of a count, or of a split, that owes nothing to the model
 _STEPS = 25  # per e-fold; counts up to this many are exact
@@ -35,6 +36,33 @@ def coarsen(counts: np.ndarray) -> np.ndarray:
     return np.where(values > _STEPS, np.rint(np.exp(steps / _STEPS)), values).astype(int)[index]
 
 
+class DepthTable(NamedTuple):
+    """By key."""
+
+    chance: np.ndarray  # keys x (doses and ANY) x nodes
+    stray: np.ndarray  # the part of that which is not the negative binomial's
+    reads: np.ndarray
+    rising: np.ndarray  # keys x doses: the term of (C4) in both count and size
+    share_on: float
+
+
+class DepthSums(NamedTuple):
+    """Sums of the posterior that a cell's reads came from the negative binomial of a dose and node.
+
+    The scores (C4) are linear in these, so that no derivative need be kept by key.
+    """
+
+    cells: np.ndarray  # people x doses x nodes
+    reads: np.ndarray  # the same, with each cell times its count
+    rising: np.ndarray  # doses x nodes, with each cell times its term of that name
+    share_on: np.ndarray  # by person: the derivative by that share
+
+    @classmethod
+    def zeros(cls, n_people: int) -> Self:
+        cells, reads = zero_rows(2, n_people, N_DOSES, N_NODES)
+        return cls(cells, reads, zero_rows(N_DOSES, N_NODES), np.zeros(n_people))
+
+
 class DepthSlopes(NamedTuple):
     log_means: np.ndarray
     log_sizes: np.ndarray
@@ -44,46 +72,42 @@ class DepthSlopes(NamedTuple):
 class Depths:
     """P(reads | dose, enrichment), (A7), for keys that are each a person and a count."""
 
-    def __init__(self, person: np.ndarray, count: np.ndarray, n_people: int) -> None:
-        self.person, self.count = person, count
-        member = sparse.eye_array(n_people, format="csc")[:, person]
-        self._sums = sparse.vstack([member, member * count])  # over cells, then over their reads
+    def __init__(self, person: np.ndarray, count: np.ndarray) -> None:
+        """``key`` numbers the pairs that are given, person by person."""
+        counts, of_pair = np.unique(count, return_inverse=True)
+        pairs, self.key = np.unique(person * len(counts) + of_pair, return_inverse=True)
+        person, self._of_key = np.divmod(pairs, len(counts))
+        self._edges = np.searchsorted(person, np.arange(person[-1] + 2))
+        self._counts = counts.astype(float)
+        self._count = self._counts[self._of_key]
 
-    def modelled(self, at: Parameters) -> np.ndarray:
-        """Keys x doses x nodes: the negative binomial part."""
-        means, sizes = at.means(), at.dose_sizes()
-        count = self.count[:, None, None]
+    def table(self, at: Parameters) -> DepthTable:
+        means, sizes, on = at.means(), at.dose_sizes(), at.share_on()
+        counts = self._counts[:, None, None]
         # log NB(n | mean) = log NB(n | 1) + n * slope(mean) + intercept(mean)
+        at_one = (nb_logpmf(counts, 1.0, sizes) + np.log((1 - STRAY) * (counts + 1)))[self._of_key]
         change = np.log1p(means / sizes) - np.log1p(1 / sizes)
-        terms = (np.log(means) - change)[self.person] * count
-        terms -= (sizes * change)[self.person]
-        terms += nb_logpmf(count, 1.0, sizes) + np.log((1 - STRAY) * (count + 1))
-        np.maximum(terms, _SWAMPED, out=terms)
-        return np.exp(terms, out=terms)
+        slope, intercept = np.log(means) - change, -sizes * change
+        stray = STRAY / (self._count + 2)
+        chance = zero_rows(len(stray), N_DOSES + 1, N_NODES)
+        for j, own in enumerate(map(slice, self._edges, self._edges[1:])):  # each fits the cache
+            terms = self._count[own, None, None] * slope[j] + intercept[j] + at_one[own]
+            terms = np.exp(np.maximum(terms, _SWAMPED)) + stray[own, None, None]
+            chance[own, :N_DOSES] = terms
+            chance[own, ANY] = on * terms[:, FULL] + (1 - on) * terms[:, OFF]
+        rising = (special.digamma(counts + sizes) - special.digamma(sizes))[self._of_key, :, 0]
+        return DepthTable(chance, stray, self._count, rising, on)
 
-    def table(self, at: Parameters, modelled: np.ndarray) -> np.ndarray:
-        """Keys x (doses and ANY) x nodes."""
-        table = np.empty((len(modelled), N_DOSES + 1, modelled.shape[2]))
-        np.add(modelled, STRAY / (self.count[:, None, None] + 2), out=table[:, :N_DOSES])
-        table[:, ANY] = at.share_on() * table[:, FULL] + (1 - at.share_on()) * table[:, OFF]
-        return table
 
-    def slopes(self, at: Parameters, modelled: np.ndarray, by_table: np.ndarray) -> DepthSlopes:
-        """From the derivatives by ``table``, with (C4)."""
-        mass = by_table[:, :N_DOSES] * modelled
-        if_on, if_off = by_table[:, ANY] * modelled[:, FULL], by_table[:, ANY] * modelled[:, OFF]
-        mass[:, FULL] += at.share_on() * if_on
-        mass[:, OFF] += (1 - at.share_on()) * if_off
-
-        # Both scores are linear in what depends on person and count together.
-        means, sizes = at.means(), at.dose_sizes()
-        cells, reads = (self._sums @ mass.reshape(len(mass), -1)).reshape(2, *means.shape)
-        by_means = cells * nb_mean_score(reads / np.maximum(cells, 1e-300), means, sizes)
-        rising = special.digamma(self.count[:, None] + sizes.T) - special.digamma(sizes.T)
-        by_sizes = (cells * nb_size_score(np.zeros(1), means, sizes)).sum((0, 2))
-        by_sizes += sizes[:, 0] * (mass.sum(2) * rising).sum(0)
-        by_sizes -= (reads / (1 + means / sizes)).sum((0, 2))
-        return DepthSlopes(by_means, by_sizes, if_on.sum() - if_off.sum())
+def depth_slopes(at: Parameters, sums: DepthSums) -> DepthSlopes:
+    """The derivatives by the terms of (A7), with (C4)."""
+    means, sizes = at.means(), at.dose_sizes()
+    cells, reads = sums.cells, sums.reads
+    by_means = cells * nb_mean_score(reads / np.maximum(cells, 1e-300), means, sizes)
+    by_sizes = (cells * nb_size_score(np.zeros(1), means, sizes)).sum((0, 2))
+    by_sizes += sizes[:, 0] * sums.rising.sum(1)
+    by_sizes -= (reads / (1 + means / sizes)).sum((0, 2))
+    return DepthSlopes(by_means, by_sizes, sums.share_on.sum())
 
 
 class SplitSlopes(NamedTuple):
@@ -96,6 +120,7 @@ _IS_HOMOZYGOUS = np.isin(np.arange(N_SPLITS), [catalogue.ALL_REF, catalogue.ALL_
 # How the log odds of each split's REF share follow those of the bias and of a homozygote's error.
 _FOLLOWS = np.column_stack([1 - _IS_HOMOZYGOUS, np.zeros(N_SPLITS)])
 _FOLLOWS[[catalogue.ALL_REF, catalogue.ALL_ALT], 1] = -1, 1
+_WITH_AVERAGES = np.hstack([np.eye(N_SPLITS), AVERAGES.T])
 
 
 class Splits:
@@ -121,8 +146,7 @@ class Splits:
         variance = variance + np.outer(dna_variance, 1 - _IS_HOMOZYGOUS)
         self._blur = variance * special.expit(self._offset) * special.expit(-self._offset)
         # The beta-binomial is three gamma functions, of one count each.
-        self._counts = [distinct(group, count) for count in (ref, alt, ref + alt)]
-        self._group = group
+        self._gammas = [_Gamma(group, count) for count in (ref, alt, ref + alt)]
         self._constant = log_choose(ref + alt, alt) + np.log((1 - STRAY) * (ref + alt + 1))
 
     def shapes(self, at: Parameters) -> tuple[np.ndarray, np.ndarray]:
@@ -132,36 +156,59 @@ class Splits:
         precision = 1 / (np.exp(noise) + self._blur)
         return special.expit(odds) * precision, special.expit(-odds) * precision
 
-    def modelled(self, at: Parameters) -> np.ndarray:
-        """Keys x splits: the beta-binomial part."""
-        ref, alt, both = self._rising(special.gammaln, at)
-        return np.exp(np.maximum(ref + alt - both + self._constant[:, None], _SWAMPED))
-
-    def table(self, modelled: np.ndarray) -> np.ndarray:
+    def table(self, at: Parameters) -> np.ndarray:
         """Keys x (splits, and the averages over strengths)."""
-        return np.hstack([modelled, modelled @ AVERAGES.T]) + STRAY
+        a, b = self.shapes(at)
+        ref, alt, both = self._gammas
+        terms = ref.log_rising(a)
+        terms += alt.log_rising(b)
+        terms -= both.log_rising(a + b)
+        terms += self._constant[:, None]
+        table = np.exp(np.maximum(terms, _SWAMPED, out=terms), out=terms) @ _WITH_AVERAGES
+        table += STRAY
+        return table
 
-    def slopes(self, at: Parameters, modelled: np.ndarray, by_table: np.ndarray) -> SplitSlopes:
+    def slopes(self, at: Parameters, table: np.ndarray, by_table: np.ndarray) -> SplitSlopes:
         """From the derivatives by ``table``."""
-        mass = (by_table[:, :N_SPLITS] + by_table[:, N_SPLITS:] @ AVERAGES) * modelled
-        ref, alt, both = self._rising(special.digamma, at)
-        a, b = (shape[self._group] for shape in self.shapes(at))
-        by_log_a, by_log_b = mass * a * (ref - both), mass * b * (alt - both)
+        mass = by_table @ _WITH_AVERAGES.T
+        mass *= table[:, :N_SPLITS] - STRAY
+        a, b = self.shapes(at)
+        ref, alt, both = self._gammas
+        by_both = both.slope(a + b, mass)
+        by_log_a, by_log_b = a * (ref.slope(a, mass) - by_both), b * (alt.slope(b, mass) - by_both)
         by_odds = ((by_log_a * b - by_log_b * a) / (a + b)).sum(0)
         by_noise = -(by_log_a + by_log_b) * (a + b)
-        by_person = np.bincount(
-            self._person[self._group], by_noise @ (1 - _IS_HOMOZYGOUS), len(at.noise)
-        )
+        by_person = np.bincount(self._person, by_noise @ (1 - _IS_HOMOZYGOUS), len(at.noise))
         return SplitSlopes(
             shares=by_odds @ _FOLLOWS,
             error_noise=(by_noise @ _IS_HOMOZYGOUS).sum() * np.exp(at.error_noise),
             noise=by_person * np.exp(at.noise),
         )
 
-    def _rising(self, func: np.ufunc, at: Parameters) -> list[np.ndarray]:
-        """Keys x splits: func(count + shape) - func(shape), for REF, ALT and all reads."""
-        a, b = self.shapes(at)
-        return [
-            (func(count[:, None] + shape[group]) - func(shape)[group])[index]
-            for (index, (group, count)), shape in zip(self._counts, (a, b, a + b), strict=True)
-        ]
+
+class _Gamma:
+    """log Gamma(count + shape) - log Gamma(shape), for keys of a group and a count.
+
+    Shapes are groups x splits.
+    """
+
+    def __init__(self, group: np.ndarray, count: np.ndarray) -> None:
+        self._of_key, (self._group, count) = distinct(group, count)
+        self._count = count[:, None]
+
+    def log_rising(self, shape: np.ndarray) -> np.ndarray:
+        """Keys x splits."""
+        return self._difference(special.gammaln, shape).take(self._of_key, axis=0)
+
+    def slope(self, shape: np.ndarray, mass: np.ndarray) -> np.ndarray:
+        """The derivative by each shape of the sum that keys x splits ``mass`` weighs."""
+        by_count = _sum_rows(mass, self._of_key) * self._difference(special.digamma, shape)
+        return _sum_rows(by_count, self._group)
+
+    def _difference(self, func: np.ufunc, shape: np.ndarray) -> np.ndarray:
+        return func(self._count + shape[self._group]) - func(shape)[self._group]
+
+
+def _sum_rows(values: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """The sum of the rows of each label."""
+    return sparse.csc_array((np.ones(len(label)), label, np.arange(len(label) + 1))) @ values

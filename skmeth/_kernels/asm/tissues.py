@@ -9,14 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize, special
 
-from skmeth._kernels.asm.states import HET, Alleles
+from skmeth._kernels.asm.states import HET, USUAL_NOISE, Alleles
 
 _MAX_DEPTH_NOISE = 0.2  # that of replicates whose counts have a size of 2; an input has over 0.4
 _MIN_READS = 5  # for an allele share to be near normal on the arcsine scale
 _STANDS_OUT = 1e-3  # the two-sided chance below which a share stands out
 _MAX_DISPUTED = 0.15  # of the SNPs that stand out; pooling would lose about so many
 _SURE = 4.0  # standard errors
-_ALLELE_NOISE = 0.02  # the rho that the screen expects at first
 _CERTAIN = 1 - 1e-12  # odds are finite up to here
 
 
@@ -77,7 +76,7 @@ def _landscapes(libraries: Alleles, sets: list[list[int]]) -> np.ndarray:
         root = np.sqrt(depth / max(depth.sum() / n_called, 1e-9))
         hets = (libraries.genotype[members] == HET).all(0)
         excess = 2 * libraries.alt[members].sum(0) - depth
-        lean = excess / np.sqrt((depth + 1) * (1 + _ALLELE_NOISE * depth))
+        lean = excess / np.sqrt((depth + 1) * (1 + USUAL_NOISE * depth))
         rows.append(np.r_[called * (root - root.sum() / n_called), hets * lean])
     return np.array(rows)
 
