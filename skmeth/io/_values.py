@@ -117,14 +117,6 @@ def elements(lists: pa.ListArray, rank: np.ndarray | int) -> pa.Array:
     return lists.values.take(pa.array(at, mask=(at >= offsets[1:]) | (at < offsets[:-1])))
 
 
-def byte_ranges(data: np.ndarray, first: np.ndarray, last: np.ndarray) -> pa.Array:
-    """A copy of each of some ranges of bytes, which ascend and are apart."""
-    edges = np.column_stack([first, last]).astype(np.int64, copy=False).ravel()
-    buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]
-    ranges_and_gaps = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
-    return ranges_and_gaps.take(np.arange(0, len(edges), 2))
-
-
 def refuse_totals(names: Iterable[str], source: str) -> None:
     """A spreadsheet's last row of sums would pass for a site or a contig."""
     totals = [name for name in names if name.lower() in ("total", "sum", "grand total")]

@@ -65,14 +65,14 @@ class Joiner:
         _hash_names(data, reads, names)
         chains = np.empty(len(reads), _CHAIN)
         slots = np.full(2 << len(reads).bit_length(), ABSENT, np.int32)
-        longest, is_collated = _link(reads, names, slots, chains)
+        longest, is_collated, is_sorted = _link(reads, names, slots, chains)
         if longest > _MAX_PARTS:
             raise ValueError(
                 f"{self.path} has {longest} neighbouring reads of one name, so its mates cannot be "
                 "found. Give a file whose reads have kept their names."
             )
         self.is_collated &= is_collated
-        self.is_sorted &= _is_sorted(reads)
+        self.is_sorted &= is_sorted
         if not (self.is_sorted or self.is_collated):
             raise ValueError(
                 f"{self.path} is sorted neither by position nor by name, so its mates cannot be "
@@ -120,14 +120,6 @@ def _hash_names(data: np.ndarray, reads: np.ndarray, names: np.ndarray) -> None:
         names[i] = value
 
 
-@loop
-def _is_sorted(reads: np.ndarray) -> bool:
-    for i in range(1, len(reads)):
-        if reads[i].contig == reads[i - 1].contig and reads[i].start < reads[i - 1].start:
-            return False
-    return True
-
-
 @step
 def _reach(read: np.record) -> int:
     """Another part of a read's fragment starts before this place; 0 if it has no other."""
@@ -142,13 +134,16 @@ def _reach(read: np.record) -> int:
 @loop
 def _link(
     reads: np.ndarray, names: np.ndarray, slots: np.ndarray, chains: np.ndarray
-) -> tuple[int, bool]:
+) -> tuple[int, bool, bool]:
     """Chain the reads of one name that reach each other. ``slots`` is a hash table of first reads.
 
-    Returns the most reads in a chain, and whether no read of another name stands inside one.
+    Returns the most reads in a chain, whether no read of another name stands inside one, and
+    whether each contig's reads ascend.
     """
-    longest, is_collated, name_began = 1, True, 0
+    longest, is_collated, is_sorted, name_began = 1, True, True, 0
     for i in range(len(reads)):
+        before = reads[max(i - 1, 0)]
+        is_sorted &= (reads[i].contig != before.contig) | (reads[i].start >= before.start)
         if names[i] != names[name_began]:
             name_began = i
         own = chains[i]
@@ -169,7 +164,7 @@ def _link(
             is_collated &= first >= name_began
         else:
             slots[slot] = i
-    return longest, is_collated
+    return longest, is_collated, is_sorted
 
 
 @loop

@@ -10,6 +10,7 @@ from skmeth.io._alignments.records import (
     ABSENT,
     ON_READ,
     ON_REFERENCE,
+    START,
     N,
     base_at,
     quality_at,
@@ -122,7 +123,7 @@ def _fill(
 @loop
 def reconcile(reads: np.ndarray, hits: np.ndarray) -> None:
     """Of a fragment's hits that are ``KEPT`` at one place, keep one."""
-    fragment_began = first = 0
+    fragment_began = first = START
     while first < len(hits):
         last = _end_of_read(hits, first)
         if reads[hits[first].read].fragment != reads[hits[fragment_began].read].fragment:
@@ -157,4 +158,4 @@ def _settle(new: np.record, old: np.record) -> None:
     elif new.quality == old.quality:
         winner.base = N
     else:
-        winner.quality = int(_DISPUTED_SHARE * winner.quality)
+        winner.quality = _DISPUTED_SHARE * winner.quality  # which its field rounds down

@@ -4,14 +4,18 @@ Compiled code does not check its indices. So every length is checked here, once,
 that states it, and other modules read only the stretches that a row of ``READ`` points to.
 """
 
+from typing import cast
+
 import numpy as np
 import pyarrow as pa
 
 from skmeth._genome.cytosines import MINUS, PLUS, UNSTATED
 from skmeth._kernels.loops import loop, step
-from skmeth.io._values import byte_ranges
+from skmeth.io._ranges import byte_ranges
 
 ABSENT = -1
+# For a variable that is passed to a step, which a plain 0 would have compiled a second time.
+START = cast(int, np.int64(0))
 
 READ = np.dtype(
     [
@@ -50,6 +54,7 @@ SECOND, IS_SECONDARY, FAILED, IS_DUPLICATE, IS_SUPPLEMENTARY = 0x80, 0x100, 0x20
 SAME, A, C, G, T, N = 0, 1, 2, 4, 8, 15  # SAME is "=", the reference's base
 BASE_CODES = np.zeros(256, np.uint8)  # by letter; 0 for any other
 BASE_CODES[list(b"ACGT")] = A, C, G, T
+COMPLEMENTS = np.array([int(f"{code:04b}"[::-1], 2) for code in range(16)])  # by code
 
 SOFT_CLIP, HARD_CLIP, _LAST_OPERATION = 4, 5, 8
 ON_READ, ON_REFERENCE = 0b110010011, 0b110001101  # a bit for each of MIDNSHP=X, from the right
@@ -63,9 +68,10 @@ _VALUE_BYTES[list(b"AcCsSiIfd")] = 1, 1, 1, 2, 2, 4, 4, 4, 8
 _CHARACTER, _TEXT, _HEX, _ARRAY, _UINT8, _UINT32 = b"AZHBCI"
 _INTEGER = np.zeros(256, np.int8)  # -1 if signed
 _INTEGER[list(b"CSIcsi")] = 1, 1, 1, -1, -1, -1
-_XG, _XR, _YD, _ZS, _MM, _OLD_MM, _ML, _OLD_ML, _MN, _HP, _PS, _SA, _CG, _DX = np.frombuffer(
-    b"XGXRYDZSMMMmMLMlMNHPPSSACGdx", "<u2"
-).tolist()
+_MEANINGS = np.zeros(2**16, np.uint8)  # by a tag's two letters; 0 if no tally uses it
+_STRAND, _XR, _MM, _ML, _MN, _HP, _PS, _SA, _CG, _DX = range(1, 11)
+_MEANINGS[np.frombuffer(b"XGYDZSXRMMMmMLMl", "<u2")] = *[_STRAND] * 3, _XR, _MM, _MM, _ML, _ML
+_MEANINGS[np.frombuffer(b"MNHPPSSACGdx", "<u2")] = _MN, _HP, _PS, _SA, _CG, _DX
 # By first letter. Bismark and DRAGEN write XG:CT or GA; bwa-meth and BISCUIT, YD:f or r; and BSMAP,
 # ZS:+ or -.
 _STRANDS = np.full(256, UNSTATED, np.int8)
@@ -146,7 +152,7 @@ def is_trimmed(read: np.record, offset: int, trim: np.ndarray) -> bool:
 @loop
 def count_records(data: np.ndarray) -> int:
     """How many records the bytes hold whole; one that is too short to be any ends the count."""
-    at = count = 0
+    at = count = START
     while at + 4 <= len(data):
         size = 4 + uint32(data, at)
         if at + size > len(data):
@@ -160,7 +166,7 @@ def count_records(data: np.ndarray) -> int:
 @loop
 def parse_records(data: np.ndarray, bounds: np.ndarray, reads: np.ndarray) -> int:
     """Fill a row for each record that was counted, and return the first fault among ``FAULTS``."""
-    at = 0
+    at = START
     for i in range(len(reads)):
         read = reads[i]
         read.first_byte = at
@@ -189,7 +195,8 @@ def _parse(data: np.ndarray, bounds: np.ndarray, read: np.record) -> int:
     tags_at = read.bases_at + (length + 1 >> 1) + length
     if name_bytes == 0 or length < 0 or tags_at > read.last_byte:
         return _BAD_LENGTHS
-    if min(contig, mate_contig, position) < ABSENT or max(contig, mate_contig) >= len(bounds):
+    lowest, highest = min(contig, mate_contig), max(contig, mate_contig)
+    if min(lowest, position) < ABSENT or highest >= len(bounds):
         return _BAD_PLACE
     if not _parse_tags(data, tags_at, read):
         return _BAD_TAG
@@ -244,20 +251,22 @@ def _parse_tags(data: np.ndarray, at: int, read: np.record) -> bool:
     while at < end:
         if at + 4 > end:
             return False
-        tag, kind, value = uint16(data, at), byte(data, at + 2), at + 3
+        tag, kind, value = _MEANINGS[uint16(data, at)], byte(data, at + 2), at + 3
         at = _value_end(data, kind, value, end)
         if at > end:
             return False
+        if not tag:
+            continue
         if _INTEGER[kind]:
             _note_number(read, tag, _integer(data, kind, value))
         elif kind == _ARRAY:
             _note_array(data, read, tag, value)
-        elif kind in (_TEXT, _CHARACTER):
-            if tag in (_XG, _YD, _ZS) and read.strand == UNSTATED:
+        elif (kind == _TEXT) | (kind == _CHARACTER):
+            if tag == _STRAND and read.strand == UNSTATED:
                 read.strand = _STRANDS[byte(data, value)]
             elif tag == _XR:
                 read_conversion = _STRANDS[byte(data, value)]
-            elif tag in (_MM, _OLD_MM) and kind == _TEXT:
+            elif tag == _MM and kind == _TEXT:
                 read.mm_at = value
             elif tag == _SA:
                 read.is_split = True
@@ -270,9 +279,10 @@ def _parse_tags(data: np.ndarray, at: int, read: np.record) -> bool:
 @step
 def _value_end(data: np.ndarray, kind: int, at: int, end: int) -> int:
     """Where a tag's value ends; past ``end`` if it does not, or is of no known type."""
-    if _VALUE_BYTES[kind]:
-        return at + _VALUE_BYTES[kind]
-    if kind in (_TEXT, _HEX):
+    size = _VALUE_BYTES[kind]
+    if size:
+        return at + size
+    if (kind == _TEXT) | (kind == _HEX):
         while at + 8 <= end and not _has_nul(uint64(data, at)):
             at += 8
         while at < end and byte(data, at):
@@ -313,7 +323,7 @@ def _note_number(read: np.record, tag: int, number: int) -> None:
 @step
 def _note_array(data: np.ndarray, read: np.record, tag: int, at: int) -> None:
     kind, count = byte(data, at), uint32(data, at + 1)
-    if tag in (_ML, _OLD_ML) and kind == _UINT8:
+    if tag == _ML and kind == _UINT8:
         read.ml_at, read.ml_length = at + 5, count
     # A CIGAR of over 65,535 operations is in a tag, and one that clips all is in its place.
     is_cigar = tag == _CG and kind == _UINT32 and read.n_operations > 0
@@ -326,9 +336,9 @@ def next_candidate(data: np.ndarray, n_contigs: int) -> int:
     """The first offset at which a whole record might start, or the length."""
     for start in range(len(data) - NAME_AT):
         name_end = start + NAME_AT + byte(data, start + 12)
-        contigs = _int32(data, start + 4), _int32(data, start + 24)
+        contig, mate_contig = _int32(data, start + 4), _int32(data, start + 24)
         fits = name_end <= start + 4 + uint32(data, start) <= len(data)
-        is_placed = min(contigs) >= ABSENT and max(contigs) < n_contigs
+        is_placed = (min(contig, mate_contig) >= ABSENT) & (max(contig, mate_contig) < n_contigs)
         if fits and is_placed and byte(data, name_end - 1) == 0 and byte(data, name_end - 2) > 0:
             return start
     return len(data)

@@ -31,6 +31,7 @@ from skmeth.io._alignments.verdicts import (
     UNMAPPED,
     by_name,
     count_verdicts,
+    overrule,
 )
 from skmeth.io._alignments.walk import walk
 from skmeth.io._assemble import Sites, assemble
@@ -218,8 +219,11 @@ def _tags(
 
 def _tally(batch: Batch, cuts: np.ndarray, overhang: int) -> _Ends:
     verdict = batch.reads["verdict"]
-    verdict[(verdict == KEPT) & (batch.reads["n_operations"] == 0)] = UNMAPPED
-    verdict[(verdict == KEPT) & (batch.reads["flag"] & IS_SUPPLEMENTARY > 0)] = SUPPLEMENTARY
+    objections = {
+        UNMAPPED: batch.reads["n_operations"] == 0,
+        SUPPLEMENTARY: batch.reads["flag"] & IS_SUPPLEMENTARY > 0,
+    }
+    overrule(verdict, objections)
     reads = batch.reads.compress(verdict == KEPT)
     reverse = reads["flag"] & REVERSE > 0
     aligned, unclipped = five_prime_ends(reads)

@@ -1,6 +1,6 @@
 """What becomes of a read, and of its base at a place, as small numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -36,6 +36,13 @@ SUPPLEMENTARY, NO_TAGS, BAD_TAGS, NO_BASE, SAME_FRAGMENT, LOW_BASEQ = range(12, 
 OTHER_BASE, NO_CALL, LOW_PROBABILITY, READ_END, SNP = range(18, 23)
 
 READ_REASONS = NAMES[UNMAPPED : LOW_MAPQ + 1]
+
+
+def overrule(verdicts: np.ndarray, objections: Mapping[int, np.ndarray]) -> None:
+    """Give each that is ``KEPT`` the first reason that applies to it, if any does."""
+    for reason, applies in objections.items():
+        rows = np.flatnonzero(applies)
+        verdicts[rows[verdicts[rows] == KEPT]] = reason
 
 
 def count_verdicts(verdicts: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from skmeth._genome.spans import Spans
 from skmeth.io._bgzf import MAX_BLOCK_BYTES, inflate, whole_blocks
-from skmeth.io._values import byte_ranges
+from skmeth.io._ranges import byte_ranges
 
 _WINDOW_BYTES = 2**24  # of the text that is in view at once
 _PASSES_TO_UNPACK = 3  # unpacking takes about as long as so many passes over the blocks

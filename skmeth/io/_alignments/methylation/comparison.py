@@ -13,6 +13,7 @@ from skmeth.io._alignments.records import (
     BASE_CODES,
     ON_READ,
     ON_REFERENCE,
+    START,
     A,
     C,
     G,
@@ -78,7 +79,7 @@ def _compare(
 ) -> None:
     """Compare the reads in some rows, given where each starts among the letters."""
     for n in range(len(rows)):
-        i, at, offset = rows[n], starts[n], 0
+        i, at, offset = rows[n], starts[n], START
         read = reads[i]
         end = at + min(read.end - read.start, _MAX_BASES)
         for k in range(read.n_operations):
@@ -110,7 +111,7 @@ def _compare_run(
         is_converted = (expected == C and found == T) or (expected == G and found == A)
         if found != expected and not is_converted:
             counts.differing += 1
-        elif expected in (C, G):
+        elif expected & (C | G):
             strand, onward, other = (PLUS, 1, _NOT_G) if expected == C else (MINUS, -1, _NOT_C)
             counts.converted[strand] += is_converted
             in_chh = (

@@ -24,12 +24,8 @@ from skmeth.io._alignments.methylation.bisulfite import BisulfiteCaller
 from skmeth.io._alignments.methylation.comparison import compare, mend_strands
 from skmeth.io._alignments.methylation.genome import Genome, Targets, are_cut_sites
 from skmeth.io._alignments.methylation.mbias import calls_by_cycle, mbias_table
-from skmeth.io._alignments.methylation.modifications import (
-    CERTAIN,
-    TagCaller,
-    calls_only_cpgs,
-    codes_in,
-)
+from skmeth.io._alignments.methylation.mm_tags import CERTAIN, codes_in
+from skmeth.io._alignments.methylation.modifications import TagCaller, calls_only_cpgs
 from skmeth.io._alignments.methylation.rules import Rules, letter_code, modified_base, trimmed_ends
 from skmeth.io._alignments.records import ABSENT, IS_DUPLICATE, REVERSE, five_prime_ends
 from skmeth.io._alignments.sampling import first_reads, sample_reads
