@@ -6,6 +6,7 @@ from copy import deepcopy
 import anndata
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from anndata import AnnData
 
 from skmeth._blocks.lazy import Matrix, is_lazy
@@ -15,9 +16,24 @@ from skmeth._layout.spellings import storable_name
 
 
 def new_anndata(X: Matrix, obs: pd.DataFrame, var: pd.DataFrame, **slots: object) -> AnnData:
-    """An AnnData whose names are known to be fine: hashing a genome's worth takes a gigabyte."""
+    """An AnnData whose names are known to be fine.
+
+    They are set last, as the constructor would hash and copy them, at a gigabyte for a genome's.
+    """
+    unnamed = var.copy(deep=False)
+    unnamed.index = _blanks(len(var))
+    by_name = slots.pop("varm", {})
     with anndata.settings.override(check_uniqueness=False):
-        return AnnData(X, obs=obs, var=var, **slots)
+        adata = AnnData(X, obs=obs, var=unnamed, **slots)
+    adata.var_names, adata.varm = var.index, by_name
+    return adata
+
+
+def _blanks(n: int) -> pd.Index:
+    """So many missing names, which share one short buffer."""
+    some = pa.nulls(2**16, pa.large_string())
+    enough = pa.chunked_array([some] * (n // len(some) + 1))
+    return pd.Index(pd.arrays.ArrowStringArray(enough[:n]))
 
 
 def copy_sites(adata: AnnData, keep: np.ndarray | None = None) -> AnnData:

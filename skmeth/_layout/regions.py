@@ -73,17 +73,17 @@ class Regions:
         if self.intervals is not None:
             return self.intervals.set_axis(self.names).assign(**self._sizes())
         coordinates = find_coordinates(adata, chrom_key, pos_key)
-        extent = self.extent(coordinates) if coordinates else pd.DataFrame(index=self.names)
-        del coordinates  # each column of a genome's takes 200 MB
         if self.members is None:
             sites = frame(adata.var, copy=True)
         elif len(self.members) == len(self) and adata.var_names[self.members].equals(self.names):
             sites = frame(adata.var).iloc[self.members].copy()
         else:
+            extent = self.extent(coordinates) if coordinates else pd.DataFrame(index=self.names)
             return extent.assign(**self._sizes())
-        added = {key: extent[key].array for key in extent if key not in sites}
-        own = {key: values.array for key, values in sites.items()}
-        return pd.DataFrame(own | added, sites.index, copy=False)
+        if coordinates:
+            del coordinates  # a genome's take 200 MB
+            _add_site_intervals(sites, chrom_key, pos_key)
+        return sites
 
     def _sizes(self) -> dict[str, np.ndarray]:
         return {keys.N_SITES: np.diff(self.explicit()[1])}
@@ -96,10 +96,6 @@ class Regions:
         """
         if self.intervals is not None:
             return self.intervals[[keys.CHROM, keys.START, keys.END]].set_axis(self.names)
-        if self.members is None:
-            chrom, pos = coordinates.chrom, coordinates.pos
-            columns = {keys.CHROM: chrom, keys.START: pos - 1, keys.END: pos}
-            return pd.DataFrame(columns, self.names, copy=False)
         first, last = (Coordinates(coordinates.contigs, end) for end in self._ends(coordinates))
         columns = {keys.CHROM: first.chrom, keys.START: first.pos - 1, keys.END: last.pos}
         table = pd.DataFrame(columns, self.names, copy=False)
@@ -123,9 +119,21 @@ class Regions:
         return np.arange(len(self)) * 2**20
 
     def _ends(self, coordinates: Coordinates) -> list[np.ndarray]:
-        members, offsets = self.explicit()
-        loci = coordinates.loci[members]
-        return [end.reduceat(loci, offsets[:-1]) for end in (np.minimum, np.maximum)]
+        if self.members is None or self.offsets is None:
+            return [coordinates.loci, coordinates.loci]
+        loci = coordinates.loci[self.members]
+        return [end.reduceat(loci, self.offsets[:-1]) for end in (np.minimum, np.maximum)]
+
+
+def _add_site_intervals(sites: pd.DataFrame, chrom_key: str, pos_key: str) -> None:
+    """Columns that are there stay. The new ones are as wide as the positions."""
+    pos = sites[pos_key].to_numpy(np.int32 if sites[pos_key].dtype == np.int32 else np.int64)
+    if keys.CHROM not in sites:
+        sites[keys.CHROM] = pd.Categorical(sites[chrom_key]).rename_categories(str)
+    if keys.START not in sites:
+        sites[keys.START] = pos - 1
+    if keys.END not in sites:
+        sites[keys.END] = pos
 
 
 def sum_regions(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:

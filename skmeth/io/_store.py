@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from anndata import AnnData
@@ -10,6 +11,7 @@ from anndata.io import read_elem
 
 from skmeth._blocks.tasks import spans
 from skmeth._extras import require
+from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
 from skmeth.io._files import PathLike
 
@@ -23,7 +25,8 @@ def open_zarr(path: PathLike) -> AnnData:
     """Open a store that may be larger than memory, with ``X`` and the layers as Dask arrays.
 
     Unlike ``anndata.experimental.read_lazy``, this packs the site names as Arrow text, in a third
-    of the memory, and gives ``obs`` and ``var`` as plain DataFrames.
+    of the memory, and gives ``obs`` and ``var`` as plain DataFrames. ``var["pos"]`` has 32 bits
+    where that is enough.
 
     Parameters
     ----------
@@ -84,11 +87,19 @@ def _read_sites(table: "Group") -> pd.DataFrame:
     names = table[index_key]
     if names.attrs["encoding-type"] == "nullable-string-array":  # as pandas 3 has them written
         names = names["values"]
+    pool = pa.system_memory_pool()  # Arrow's own would hold on to a third more
     pieces = [
-        pa.array(names[span].astype(object), pa.large_string())
+        pa.array(names[span].astype(object), pa.large_string(), memory_pool=pool)
         for span in spans(names.shape[0], _NAMES_AT_ONCE)
     ]
     packed = pd.arrays.ArrowStringArray(pa.chunked_array(pieces, pa.large_string()))
     index = pd.Index(packed, name=None if index_key == "_index" else index_key)
     columns = {key: read_elem(table[key]) for key in table.attrs["column-order"]}
+    if keys.POS in columns:
+        columns[keys.POS] = _narrowed(columns[keys.POS])
     return pd.DataFrame(columns, index, copy=False)
+
+
+def _narrowed(pos: Any) -> Any:
+    fits = pos.dtype == np.int64 and 0 <= pos.min(initial=0) <= pos.max(initial=0) < 2**31
+    return pos.astype(np.int32) if fits else pos
