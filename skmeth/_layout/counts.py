@@ -104,13 +104,10 @@ class Counts:
         """As :meth:`fill`, where each task returns ``task.width`` columns."""
         work = partial(_select, func, tuple(dtypes))
         n_rows = n_rows or len(self.samples)
-        widths = [task.width for task in tasks]
         if keep_lazy and self.is_lazy:
-            parts = self._delay(partial(_check_and_call, work, self.labels, self.samples), tasks)
-            return {
-                key: lazy.join_delayed([part[key] for part in parts], n_rows, widths, dtype)
-                for key, dtype in dtypes.items()
-            }
+            calls = self._delay(partial(_check_and_call, work, self.labels, self.samples), tasks)
+            return {key: lazy.join_delayed(calls, key, n_rows, t) for key, t in dtypes.items()}
+        widths = [task.width for task in tasks]
         cell_bytes = sum(np.dtype(dtype).itemsize for dtype in dtypes.values())
         storage.check_fits_in_memory(n_rows * sum(widths) * cell_bytes)
         out = {key: np.empty((n_rows, sum(widths)), dtype) for key, dtype in dtypes.items()}
@@ -138,7 +135,7 @@ class Counts:
         tasks: Sequence[Task[Detail]],
         *,
         keep_sparse: bool = False,
-    ) -> list[lazy.Delayed]:
+    ) -> lazy.Calls:
         return lazy.delay_tasks(
             func, self.matrices, tasks, self.block_width, keep_sparse=keep_sparse
         )
