@@ -1,17 +1,18 @@
 """Counts that have no control: enrichment in windows, and the tags of one enzyme."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from anndata import AnnData
 
-from skmeth._assays.libraries import require_reads, survey
+from skmeth._assays.libraries import nothing_to_fit
 from skmeth._assays.tags import Anchors, SizeFactor, anchor_counts
 from skmeth._assays.trials import Assay, AssaySettings
 from skmeth._blocks.tasks import Block
-from skmeth._kernels.differential.glm import Trials
 from skmeth._kernels.differential.question import Scale
 from skmeth._kernels.differential.sizes import robust_sizes
+from skmeth._kernels.differential.trials import Trials
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
 from skmeth._layout.annotations import per_sample
@@ -23,8 +24,17 @@ from skmeth._warnings import warn_about_samples
 METHYLATED, UNMETHYLATED = "methylated", "unmethylated"
 
 _SIZING_SITES = 20_000  # they fix a size within half a percent
+_SIZING_CELLS = 2**22  # so hundreds of libraries have fewer, over which their errors average out
 _FEWEST_SIZING_SITES = 1000  # shallower ones are added to make up so many
 _TOO_FEW_SITES = 30  # fewer do not show which fold change is the commonest
+
+
+class Tally(NamedTuple):
+    """What one pass over the counted cells shows."""
+
+    of_samples: np.ndarray  # their reads
+    of_sites: np.ndarray
+    n_with_reads: np.ndarray  # each site's samples
 
 
 @dataclass(frozen=True)
@@ -56,22 +66,37 @@ def find_reads(
     return counts
 
 
+def tally_reads(counts: Counts) -> Tally:
+    of_samples, of_sites, n_with_reads = zip(*counts.map(_tally_block), strict=True)
+    if not np.any(of_samples):
+        raise nothing_to_fit(counts, keys.TOTAL)
+    return Tally(np.sum(of_samples, axis=0), np.concatenate(of_sites), np.concatenate(n_with_reads))
+
+
+def _tally_block(block: Block) -> Tally:
+    reads = block[keys.TOTAL] * counted(block)
+    return Tally(reads.sum(1), reads.sum(0), (reads > 0).sum(0, np.int32))
+
+
 def read_libraries(
-    X: AnnData, counts: Counts, settings: AssaySettings, reads_mean: str, sides: np.ndarray
+    X: AnnData,
+    counts: Counts,
+    tally: Tally,
+    settings: AssaySettings,
+    reads_mean: str,
+    sides: np.ndarray,
 ) -> ReadsOnly:
     if settings.non_conversion is not None or settings.detection_limit not in ("auto", None):
         raise ValueError(
             "non_conversion and detection_limit are not for counts without a control. Drop them."
         )
-    found = survey(counts)
-    require_reads(counts, found)
-    totals = found.totals[keys.TOTAL]
+    totals = tally.of_samples
     alive = totals > 0
     warn_about_samples(counts.samples[~alive], "no reads, so left out as failed.")
     sizes = _given_sizes(X, counts, totals, settings.size_factor, settings.anchors)
     if sizes is None:
         sizes = np.ones(len(totals))
-        sizes[alive] = _estimated_sizes(counts, alive, sides, settings.random_state)
+        sizes[alive] = _estimated_sizes(counts, tally.of_sites, alive, sides, settings.random_state)
     bad = alive & ~(np.isfinite(sizes) & (sizes > 0))
     if bad.any():
         raise ValueError(
@@ -98,9 +123,12 @@ def _given_sizes(
 
 
 def _estimated_sizes(
-    counts: Counts, alive: np.ndarray, sides: np.ndarray, random_state: int | None
+    counts: Counts,
+    totals: np.ndarray,
+    alive: np.ndarray,
+    sides: np.ndarray,
+    random_state: int | None,
 ) -> np.ndarray:
-    totals = np.concatenate(list(counts.map(_site_totals)))
     rank = min(_FEWEST_SIZING_SITES, len(totals))
     # Sites of under a read for each sample hardly show whether they differ.
     least = np.clip(np.partition(totals, -rank)[-rank], 1, alive.sum())
@@ -111,10 +139,7 @@ def _estimated_sizes(
             "Give each library's reads in the whole genome as size_factor=, or name sites that "
             "cannot differ with anchors=."
         )
-    block = counts.take(deep[subsample(len(deep), _SIZING_SITES, random_state)])
+    n_sites = int(np.clip(_SIZING_CELLS // len(alive), _FEWEST_SIZING_SITES, _SIZING_SITES))
+    block = counts.take(deep[subsample(len(deep), n_sites, random_state)])
     mask = counted(block)[alive]
     return robust_sizes(block[keys.TOTAL][alive] * mask.astype(float), mask, sides[alive])
-
-
-def _site_totals(block: Block) -> np.ndarray:
-    return (block[keys.TOTAL] * counted(block)).sum(0)

@@ -4,27 +4,35 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from anndata import AnnData
 
 from skmeth._assays.bisulfite import non_conversion_rates
-from skmeth._assays.libraries import require_reads, survey
+from skmeth._assays.libraries import Survey, require_reads, survey
 from skmeth._assays.tags import Anchors, SizeFactor, measure_libraries
-from skmeth._blocks.tasks import Block
-from skmeth._kernels.differential.glm import Trials
+from skmeth._blocks.tasks import Block, Detail, Task, block_width
+from skmeth._kernels.differential.cover import Cover
 from skmeth._kernels.differential.pooling import pool_sites
 from skmeth._kernels.differential.question import Scale
+from skmeth._kernels.differential.trials import Trials
 from skmeth._kernels.distributions import ratio
 from skmeth._kernels.tags.detection import CLEAR_OF_LIMIT
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
+from skmeth._layout.covered import Covered, is_sparse, map_covered
 from skmeth._layout.finding import find_counts
 from skmeth._layout.regions import Regions, sum_regions
 from skmeth._warnings import warn_about_samples
+
+T = TypeVar("T")
+
+# Sparse blocks are sized by the cells of the first few. If later sites have more, this bounds it.
+_WIDEST_SPARSE_BLOCK = 2**14
 
 
 class AssaySettings(NamedTuple):
@@ -51,9 +59,18 @@ class Assay(ABC):
         """The libraries that did not fail. Others have no trials."""
         return ~np.isnan(self.scale.log_sd)
 
+    def block_width(self, counts: Counts) -> int:
+        return counts.block_width
+
+    def map(
+        self, counts: Counts, func: Callable[[Any, Detail], T], tasks: Sequence[Task[Detail]]
+    ) -> Iterator[T]:
+        """As ``Counts.map_tasks``, with blocks in the form that :meth:`trials` takes."""
+        return counts.map_tasks(func, tasks)
+
     @abstractmethod
-    def trials(self, block: Block, bounds: np.ndarray, sides: np.ndarray) -> Trials:
-        """Regions x samples, from a block of whole regions. ``sides`` numbers the groups."""
+    def trials(self, block: Any, bounds: np.ndarray, sides: np.ndarray) -> Trials:
+        """Those of a block of whole regions. ``sides`` numbers the groups."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +78,25 @@ class Bisulfite(Assay):
     """Methylated reads of all reads."""
 
     top_up: np.ndarray  # the share of converted reads that would bring a library to the worst
+    cells_per_site: int  # about so many are covered
 
-    def trials(self, block: Block, bounds: np.ndarray, sides: np.ndarray) -> Trials:
-        events, trials = block[keys.MC], block[keys.TOTAL]
+    def block_width(self, counts: Counts) -> int:
+        if not is_sparse(counts):
+            return counts.block_width
+        return min(block_width(self.cells_per_site), _WIDEST_SPARSE_BLOCK)
+
+    def map(
+        self, counts: Counts, func: Callable[[Any, Detail], T], tasks: Sequence[Task[Detail]]
+    ) -> Iterator[T]:
+        return map_covered(counts, func, tasks)
+
+    def trials(self, block: Covered, bounds: np.ndarray, sides: np.ndarray) -> Trials:
+        cover = Cover(block.starts, block.sample.astype(np.int64), len(self.top_up))
+        events, trials = block.methylated, block.total
         if self.top_up.any():
-            events = events + self.top_up[:, None] * (trials - events)
-        return _binomial(events, trials, np.ones(len(trials)), bounds, sides)
+            events = events + self.top_up.take(cover.sample) * (trials - events)
+        data = Trials.of_cells(cover, events, trials, np.zeros(len(trials)))
+        return _pooled(data, np.ones(cover.n_samples), bounds, sides)
 
 
 @dataclass(frozen=True)
@@ -104,7 +134,8 @@ class TagsWithOwnControls(Tags):
     def trials(self, block: Block, bounds: np.ndarray, sides: np.ndarray) -> Trials:
         hpaii, used = self._usable_cells(block)
         both = hpaii + block[keys.MSPI]
-        return _binomial(hpaii * used, both * used, self.factors, bounds, sides)
+        offset = np.broadcast_to(np.log(self.factors)[:, None], both.shape)
+        return _pooled(Trials.of(hpaii, both * used, offset), self.factors, bounds, sides)
 
     def _expected(self, hpaii: np.ndarray, mspi: np.ndarray, odds: np.ndarray) -> np.ndarray:
         return (hpaii + mspi) * np.minimum(odds, 1) / (1 + odds)
@@ -129,16 +160,8 @@ class TagsWithSharedControl(Tags):
         return odds * mspi
 
 
-def _binomial(
-    events: np.ndarray,
-    trials: np.ndarray,
-    factors: np.ndarray,
-    bounds: np.ndarray,
-    sides: np.ndarray,
-) -> Trials:
-    if len(bounds) - 1 < trials.shape[1]:
-        return pool_sites(events, trials, factors, bounds, sides)
-    return Trials.of(events, trials, np.broadcast_to(np.log(factors)[:, None], trials.shape))
+def _pooled(data: Trials, factors: np.ndarray, bounds: np.ndarray, sides: np.ndarray) -> Trials:
+    return pool_sites(data, factors, bounds, sides) if len(bounds) - 1 < data.n_sites else data
 
 
 def find_assay_counts(
@@ -193,7 +216,7 @@ def read_assay(
 def _read_bisulfite(X: AnnData, counts: Counts, settings: AssaySettings) -> Assay:
     given = settings.non_conversion
     rates = np.zeros(X.n_obs) if given is None else non_conversion_rates(X, given)
-    found = survey(counts)
+    found, cells_per_site = _survey_until_heard(counts)
     require_reads(counts, found)
     failed = found.failed()
     warn_about_samples(counts.samples[failed], "no reads, so left out as failed.")
@@ -204,7 +227,31 @@ def _read_bisulfite(X: AnnData, counts: Counts, settings: AssaySettings) -> Assa
         log_sd=np.where(failed, np.nan, 0),
         floor_is_known=given is not None,
     )
-    return Bisulfite(scale, binomial=True, proportion=True, top_up=(worst - rates) / (1 - rates))
+    top_up = (worst - rates) / (1 - rates)
+    return Bisulfite(
+        scale, binomial=True, proportion=True, top_up=top_up, cells_per_site=cells_per_site
+    )
+
+
+def _survey_until_heard(counts: Counts) -> tuple[Survey, int]:
+    """Read only until every library has shown a read, as none of them has then failed.
+
+    Also returns the covered cells of a typical site among those that were read.
+    """
+    tasks, n_samples = counts.tasks(), len(counts.samples)
+    sums = np.zeros((2, n_samples))
+    n_done = 0
+    while n_done < len(tasks) and not sums.all():
+        more = tasks[n_done : 2 * n_done + 1]
+        sums += sum(map_covered(counts, partial(_reads_and_cells, n_samples), more))
+        n_done += len(more)
+    n_sites = sum(task.width for task in tasks[:n_done])
+    reads, cells = sums
+    return Survey({keys.TOTAL: reads}, np.full(n_samples, n_sites)), int(cells.sum()) // n_sites + 1
+
+
+def _reads_and_cells(n_samples: int, block: Covered, _: None) -> np.ndarray:
+    return np.array([np.bincount(block.sample, each, n_samples) for each in (block.total, None)])
 
 
 def _read_tags(

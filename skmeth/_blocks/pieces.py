@@ -21,28 +21,21 @@ class Genome(NamedTuple):
 
     order: np.ndarray | None  # the columns in that order, or None if they are in it already
     loci: np.ndarray  # in that order
+    pieces: list[slice]
 
     @classmethod
     def of(cls, loci: np.ndarray) -> Self:
         order = genome_order(loci)
-        return cls(order, loci if order is None else loci[order])
+        loci = loci if order is None else loci[order]
+        return cls(order, loci, _cut(loci))
 
     def columns(self, sites: np.ndarray) -> np.ndarray:
         """From positions along the genome to those in the counts."""
         return sites if self.order is None else self.order[sites]
 
-    def pieces(self) -> list[slice]:
-        """Every site once, in runs of one to two times PIECE_SITES, but for the last."""
-        cuts = [0]
-        while len(self.loci) - cuts[-1] > 2 * PIECE_SITES:
-            first = cuts[-1] + PIECE_SITES
-            gaps = np.abs(np.diff(self.loci[first - 1 : first + PIECE_SITES]))
-            cuts.append(first + int(gaps.argmax()))
-        return [slice(a, b) for a, b in pairwise([*cuts, len(self.loci)])]
-
     def tasks(self, width: int) -> list[Task["Run"]]:
         """Every piece once, in order. A task has about ``width`` sites, or one piece."""
-        pieces = self.pieces()
+        pieces = self.pieces
         n = max(min(width // PIECE_SITES, len(pieces) // _LEAST_TASKS), 1)
         tasks = []
         for own in (pieces[first : first + n] for first in range(0, len(pieces), n)):
@@ -51,6 +44,16 @@ class Genome(NamedTuple):
             columns = span if self.order is None else self.order[span]
             tasks.append(Task(columns, span.stop - span.start, Run(cuts, self.loci[span])))
         return tasks
+
+
+def _cut(loci: np.ndarray) -> list[slice]:
+    """Every site once, in runs of one to two times PIECE_SITES, but for the last."""
+    cuts = [0]
+    while len(loci) - cuts[-1] > 2 * PIECE_SITES:
+        first = cuts[-1] + PIECE_SITES
+        gaps = np.abs(np.diff(loci[first - 1 : first + PIECE_SITES]))
+        cuts.append(first + int(gaps.argmax()))
+    return [slice(a, b) for a, b in pairwise([*cuts, len(loci)])]
 
 
 class Run(NamedTuple):

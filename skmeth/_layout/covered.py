@@ -26,6 +26,11 @@ class Covered(NamedTuple):
     total: np.ndarray
 
 
+def is_sparse(counts: Counts) -> bool:
+    """Whether a block, in memory or lazy, takes room for its covered cells alone."""
+    return all(sparse.issparse(getattr(m, "_meta", m)) for m in counts.matrices.values())
+
+
 def map_covered(
     counts: Counts, func: Callable[[Covered, Detail], T], tasks: Sequence[Task[Detail]]
 ) -> Iterator[T]:

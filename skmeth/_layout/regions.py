@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._blocks.tasks import Task
+from skmeth._blocks.tasks import Task, spans
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
 from skmeth._genome.intervals import expand_ranges
 from skmeth._layout import keys
@@ -52,13 +52,15 @@ class Regions:
         members, offsets = self.explicit()
         return np.bincount(members[np.repeat(chosen, np.diff(offsets))], minlength=n_sites) > 0
 
-    def tasks(self, counts: Counts) -> list[Task[np.ndarray]]:
+    def tasks(self, counts: Counts, width: int | None = None) -> list[Task[np.ndarray]]:
         """Blocks of whole regions. A task's detail is the offsets of its regions."""
         members, offsets = self.members, self.offsets
+        width = width or counts.block_width
         if members is None or offsets is None:
-            each = np.arange(counts.block_width + 1)
-            return [Task(t.columns, t.width, each[: t.width + 1]) for t in counts.tasks()]
-        edges = np.searchsorted(offsets, np.arange(0, offsets[-1], counts.block_width))
+            each = np.arange(width + 1)
+            every = spans(len(counts.sites), width)
+            return [Task(s, s.stop - s.start, each[: s.stop - s.start + 1]) for s in every]
+        edges = np.searchsorted(offsets, np.arange(0, offsets[-1], width))
         tasks = []
         for first, last in pairwise(np.unique([*edges, len(self)])):
             own_offsets = offsets[first : last + 1]

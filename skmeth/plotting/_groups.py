@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from skmeth._estimators.differential.labels import AUTO, Labels, by_sample, read_trait
 from skmeth._extras import require
+from skmeth._layout.labels import AUTO, Labels, by_sample, read_trait
 from skmeth.plotting._canvas import COLOURS
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from skmeth._estimators.differential.labels import Labels
 from skmeth._extras import require
+from skmeth._layout.labels import Labels
 from skmeth.plotting._canvas import GREY, Axes, canvas, legend
 from skmeth.plotting._groups import palette
 

@@ -10,10 +10,10 @@ from scipy import ndimage
 from sklearn.base import BaseEstimator
 
 from skmeth._assays.trials import find_assay_counts
-from skmeth._estimators.differential.labels import Labels, refuse_other_order
 from skmeth._kernels.distributions import ratio
 from skmeth._layout import keys
 from skmeth._layout.annotations import sample_column
+from skmeth._layout.labels import Labels, refuse_other_order
 from skmeth._layout.sites import among_contigs, find_coordinates, require_coordinates
 from skmeth._parameters import check_whole
 from skmeth.io._tables.table import Source

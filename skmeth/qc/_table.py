@@ -9,11 +9,11 @@ from anndata import AnnData
 from skmeth._assays.libraries import Survey, require_reads
 from skmeth._assays.profiles import compare_samples, overview
 from skmeth._blocks.threads import serial_blas
-from skmeth._estimators.differential.labels import Labels, as_labels, by_sample, refuse_other_order
 from skmeth._kernels.distributions import ratio
 from skmeth._layout import keys
 from skmeth._layout.annotations import sample_column
 from skmeth._layout.finding import find_any_counts
+from skmeth._layout.labels import Labels, as_labels, by_sample, refuse_other_order
 from skmeth._layout.sites import require_coordinate_keys
 from skmeth._layout.spellings import is_missing
 from skmeth.qc._cohort import Cohort, group_numbers, standing

@@ -8,22 +8,26 @@ from skmeth._kernels.differential import (
     allowance,
     comparison,
     dispersion,
-    glm,
+    likelihood,
     minority,
     pooling,
     sites,
 )
+from skmeth._kernels.differential.design import Regression
 from skmeth._kernels.differential.dispersion import LOG_DISPERSIONS
 from skmeth._kernels.differential.question import Question, Scale
+from skmeth._kernels.differential.sites import Sites
+from skmeth._kernels.differential.trials import Trials
 
 PHI = np.exp(LOG_DISPERSIONS)
 FAMILIES = ["bisulfite", "own controls", "shared control"]
 
 
-def regression(sides, family, covariate=None, spread=1.0):
+def regression(sides, family, covariate=None, spread=1.0, stratum=None):
     scenarios = np.eye(max(sides) + 1)[:, 1:].copy()
-    columns = [np.ones(len(sides)), *([] if covariate is None else [covariate]), scenarios[sides]]
-    return glm.Regression(
+    columns = [*([] if covariate is None else [covariate]), scenarios[sides]]
+    return Regression(
+        stratum=np.zeros(len(sides), int) if stratum is None else np.array(stratum),
         matrix=np.column_stack(columns),
         scenarios=scenarios,
         members=np.ones((len(scenarios), len(sides)), bool),
@@ -51,21 +55,36 @@ def draw(family, sides, n_sites, seed=0):
     factors = np.ones(len(sides)) if family == "bisulfite" else rng.uniform(0.5, 2, len(sides))
     offset = np.broadcast_to(np.log(factors)[:, None], shape)
     if family == "shared control":
-        data = glm.Trials.of(rng.poisson(80 * rate * factors[:, None]), np.ones(shape), offset)
+        data = Trials.of(rng.poisson(80 * rate * factors[:, None]), np.ones(shape), offset)
         return data._replace(offset=data.offset + np.log(80), control=np.full(n_sites, 80.0))
     trials = rng.integers(5, 150, shape)
     trials[0, ::2] = 0
     share = rate if family == "bisulfite" else special.expit(np.log(rate) + offset)
-    return glm.Trials.of(rng.binomial(trials, share), trials, offset)
+    return Trials.of(rng.binomial(trials, share), trials, offset)
+
+
+def written_out(model, seen):
+    """Some samples' model matrix, with a column for each stratum."""
+    stratum = model.stratum[seen]
+    return np.column_stack([stratum[:, None] == np.unique(stratum), model.matrix[seen]])
+
+
+def pool(events, trials, factors, bounds, sides):
+    """Where every sample has reads in every region: the pooled counts, as regions x samples."""
+    data = Trials.of(events, trials, np.zeros(trials.shape))
+    pooled = pooling.pool_sites(data, factors, np.array(bounds), sides)
+    by_cell = (each.reshape(-1, len(sides)) for each in pooled[1:4])
+    return Trials(pooled.cover, *by_cell, *pooled[4:])
 
 
 class Site:
     """One site's covered cells."""
 
     def __init__(self, data, i, model):
-        seen = data.trials[i] > 0
-        self.y, self.n, self.offset = (each[i, seen] for each in data[:3])
-        self.X, self.spread, self.model = model.matrix[seen], model.spread[seen], model
+        own = slice(*data.cover.starts[i : i + 2])
+        seen = data.cover.sample[own]
+        self.y, self.n, self.offset = data.events[own], data.trials[own], data.offset[own]
+        self.X, self.spread, self.model = written_out(model, seen), model.spread[seen], model
 
     def fit(self, phi, n_columns=None, padding=0.0):
         """Q of (D3) at its maximum, the coefficients and the means."""
@@ -161,16 +180,19 @@ def oracle(site, prior, min_difference, control, log_sd):
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(
-    ("sides", "covariate", "min_difference"),
+    ("sides", "covariate", "stratum", "min_difference"),
     [
-        ([0, 0, 0, 1, 1], None, 0.0),
-        ([0, 0, 0, 0, 1, 1, 1], [0.3, -1, 0.5, 1.2, -0.4, 0.9, -1.5], 0.05),
-        ([0, 0, 0, 1, 1, 2, 2], None, 0.05),
+        ([0, 0, 0, 1, 1], None, None, 0.0),
+        ([0, 0, 0, 0, 1, 1, 1], [0.3, -1, 0.5, 1.2, -0.4, 0.9, -1.5], None, 0.05),
+        ([0, 0, 0, 1, 1, 2, 2], None, None, 0.05),
+        ([0, 0, 0, 0, 1, 1, 1, 1], None, [2, 0, 1, 3, 0, 1, 2, 3], 0.0),
+        ([0, 1, 2] * 4, [0.3, -1, 0.5, 2.0] * 3, [1] * 6 + [0] * 3 + [2] * 3, 0.05),
+        ([0, 1] * 6, [0, 0, 1] * 4, [0] * 6 + [1] * 6, 0.0),
     ],
 )
-def test_a_site_agrees_with_a_plain_fit(family, sides, covariate, min_difference):
+def test_a_site_agrees_with_a_plain_fit(family, sides, covariate, stratum, min_difference):
     sides = np.array(sides)
-    model = regression(sides, family, covariate, spread=np.where(sides, 1, 0.4))
+    model = regression(sides, family, covariate, np.where(sides, 1, 0.4), stratum)
     data, prior = draw(family, sides, 6), stats.norm.pdf(LOG_DISPERSIONS, np.log(0.06), 1)
     log_sd = 0.0 if model.proportion else 0.1
     found = run(data, model, sides, prior, min_difference, log_sd)
@@ -187,7 +209,7 @@ def test_deep_counts_without_a_prior_give_students_test(threshold):
     rng, sides = np.random.default_rng(0), np.repeat([0, 1], 3)
     scatter = stats.zscore(rng.normal(size=(2, 3, 20)), axis=1).reshape(6, 20)
     rate = 0.5 * (1 + 0.08 * scatter) * (1 + np.outer(sides - 0.5, np.linspace(0.02, 0.3, 20)))
-    data = glm.Trials.of(np.rint(1e6 * rate), np.ones(rate.shape), np.full(rate.shape, np.log(1e6)))
+    data = Trials.of(np.rint(1e6 * rate), np.ones(rate.shape), np.full(rate.shape, np.log(1e6)))
     found = run(data, regression(sides, "shared control"), sides, np.ones(37), threshold)
     student = stats.ttest_ind(rate[:3], rate[3:])
     shift = threshold * student.statistic / (rate[:3] - rate[3:]).mean(0)
@@ -204,7 +226,7 @@ def test_the_likelihood_holds_for_fractional_and_huge_counts(family):
     model = regression(np.array([0, 0, 1, 1, 1]), family)
     events, trials = np.array([0, 2.5, 59, 61, 4e5]), np.array([3, 7.2, 60, 200, 1e6])
     mean = np.array([0.01, 0.3, 0.9, 0.4, 0.45]) * (1 if model.binomial else trials)
-    found, size = np.zeros(37), 1 / PHI[:, None]
+    size = 1 / PHI[:, None]
     if model.binomial:
         a, b = mean * size, (1 - mean) * size
         right = special.betaln(events + a, trials - events + b) - special.betaln(a, b)
@@ -212,16 +234,17 @@ def test_the_likelihood_holds_for_fractional_and_huge_counts(family):
         trials = np.ones(5)
         right = special.gammaln(events + size) - special.gammaln(size) + size * np.log(size)
         right -= (events + size) * np.log(size + mean)
-    glm.add_log_likelihood(model, events, trials, mean, PHI, found)
+    data = Trials.of(events[:, None], trials[:, None], np.zeros((5, 1)))
+    found = likelihood.log_likelihood(data, model, mean, PHI)[0]
     assert np.ptp(found - right.sum(1)) < 1e-6
 
 
 def test_matched_pairs_of_single_reads_give_mcnemar_s_test():
     """A level fitted to each pair doubles the deviance, and (D9) halves it again."""
-    sides, pairs = np.repeat([0, 1], 60), np.tile(np.eye(60), (2, 1))
-    model = regression(sides, "own controls", pairs[:, 1:])
+    sides, pairs = np.repeat([0, 1], 60), np.tile(np.arange(60), 2)
+    model = regression(sides, "own controls", stratum=pairs)
     events = np.repeat([0, 1, 1, 0], [38, 22, 38, 22])[:, None]
-    data = glm.Trials.of(events, np.ones((120, 1)), np.full((120, 1), 2.0))
+    data = Trials.of(events, np.ones((120, 1)), np.full((120, 1), 2.0))
     found = run(data, model, sides, np.ones(37))
     assert stats.chi2.isf(found.pvalue[0], 1) == pytest.approx((38 - 22) ** 2 / 60, rel=0.1)
 
@@ -229,24 +252,57 @@ def test_matched_pairs_of_single_reads_give_mcnemar_s_test():
 def test_rates_beyond_the_scale_are_no_difference_and_a_threshold_is_in_levels():
     sides, prior = np.repeat([0, 1], 3), stats.norm.pdf(LOG_DISPERSIONS, -6, 0.5)
     events = 10 * np.repeat([[20, 60], [40, 70]], 3, axis=0)
-    data = glm.Trials.of(events, np.full((6, 2), 1000), np.zeros((6, 2)))
+    data = Trials.of(events, np.full((6, 2), 1000), np.zeros((6, 2)))
     found = run(data, regression(sides, "bisulfite"), sides, prior, 0.2, ends=(0.5, 1.0))
     np.testing.assert_allclose(found.levels, [[0, 0], [0.2, 0.4]], atol=1e-3)
     np.testing.assert_allclose(found.pvalue, [1, 0.5], atol=0.02)
 
 
-def test_spare_samples_are_the_residual_degrees_of_freedom():
+@pytest.mark.parametrize("stratum", [None, [0, 1, 2, 2, 1, 0]])
+def test_spare_samples_are_the_residual_degrees_of_freedom(stratum):
     sides, batch = np.array([0, 0, 0, 1, 1, 1]), [0, 0, 1, 0, 1, 1]
-    model = regression(sides, "bisulfite", batch)
-    covered = (np.arange(64)[:, None] >> np.arange(6) & 1).astype(float)[1:]
-    for seen, spare in zip(covered > 0, sites.spare_samples(covered, model), strict=True):
-        rank, without = (np.linalg.matrix_rank(model.matrix[seen, :p]) for p in (3, 2))
+    model = regression(sides, "bisulfite", batch, stratum=stratum)
+    covered = np.arange(64) >> np.arange(6)[:, None] & 1
+    found = sites.spare_samples(Sites.of(Trials.of(0 * covered, covered, 0 * covered), model))
+    assert found[0] == 0
+    for seen, spare in zip(covered.T[1:] > 0, found[1:], strict=True):
+        matrix = written_out(model, seen)
+        rank, without = np.linalg.matrix_rank(matrix), np.linalg.matrix_rank(matrix[:, :-1])
         assert spare == (seen.sum() - rank if rank > without else 0)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_leverages_are_the_hat_matrix_s_though_like_cells_are_fitted_as_one(family):
+    sides = np.tile([0, 1], 6)
+    model = regression(sides, family, [0, 0, 1] * 4, stratum=[1] * 6 + [0] * 6)
+    data = draw(family, sides, 2)
+    fitted = Sites.of(data, model)
+    assert (len(fitted.n_cells) < len(data.events)) == model.proportion
+    site = Site(data, 0, model)
+    mean, leverage = (each[: len(site.y)] for each in sites.unweighted_fit(fitted))
+    weight = site.n * mean * (1 - mean * model.binomial)
+    basis = np.linalg.qr(site.X * np.sqrt(weight)[:, None])[0]
+    np.testing.assert_allclose(leverage, (basis**2).sum(1), atol=1e-3)
+
+
+@pytest.mark.parametrize("covered", [0.01, 0.7])
+def test_merged_cells_are_sums_over_runs_of_sites_and_kinds_of_sample(covered):
+    rng = np.random.default_rng(0)
+    counts = rng.integers(1, 9, (300, 40)) * (rng.random((300, 40)) < covered)
+    data, bounds, kinds = (
+        Trials.of(counts, counts, counts),
+        [0, 1, 3, 4, 40],
+        rng.permutation(300) // 2,
+    )
+    merged, into = data.cover.merge(np.array(bounds), kinds)
+    right = np.add.reduceat(counts.T, bounds[:-1]) @ np.eye(150)[kinds]
+    np.testing.assert_array_equal(merged.matrix(np.bincount(into, data.events)).toarray(), right)
+    np.testing.assert_array_equal(merged.sample, np.nonzero(right)[1])
 
 
 def beta_binomial(rng, mean, phi, trials):
     levels = rng.beta(mean / phi, (1 - mean) / phi, trials.shape)
-    return glm.Trials.of(rng.binomial(trials, levels), trials, np.zeros(trials.shape))
+    return Trials.of(rng.binomial(trials, levels), trials, np.zeros(trials.shape))
 
 
 def test_the_prior_recovers_each_level_s_dispersion():
@@ -259,8 +315,7 @@ def test_the_prior_recovers_each_level_s_dispersion():
     np.testing.assert_allclose(prior.weights @ LOG_DISPERSIONS, np.log([0.02, 0.2]), atol=0.3)
     np.testing.assert_allclose(prior.weights.sum(1), 1)
 
-    padded = glm.Trials(*(np.concatenate([each, each]) for each in data))
-    padded.events[800:] = 0
+    padded = Trials.join([data, data._replace(events=0 * data.events)])
     without_events = dispersion.learn_prior(padded, regression(sides, "bisulfite"))
     np.testing.assert_array_equal(without_events.weights, prior.weights)
 
@@ -273,10 +328,10 @@ def test_the_spread_recovers_a_ratio_of_dispersions_whatever_the_depths(family):
     offset = np.broadcast_to(rng.normal(0, 0.5, (8, 1)) * (family != "bisulfite"), shape)
     if family == "shared control":
         events = rng.poisson(depth * rng.gamma(1 / phi, phi, shape))
-        data = glm.Trials.of(events, np.ones(shape), np.broadcast_to(np.log(depth), shape))
+        data = Trials.of(events, np.ones(shape), np.broadcast_to(np.log(depth), shape))
     else:
         data = beta_binomial(rng, special.expit(offset), phi, rng.poisson(depth, shape))
-        data = data._replace(offset=offset.T.copy())
+        data = data._replace(offset=offset[data.cover.sample, 0])
     spread = dispersion.learn_spread(data, regression(sides, family), sides)
     np.testing.assert_allclose(spread, np.where(sides == 1, 0.03 / 0.105, 1), atol=0.07)
 
@@ -300,7 +355,7 @@ def test_pooled_counts_give_mantel_and_haenszel_s_difference():
     rng, sides = np.random.default_rng(0), np.array([0, 1])
     trials = rng.poisson(rng.exponential(8, (2, 12)))
     events = rng.binomial(trials, rng.random((2, 12)))
-    pooled = pooling.pool_sites(events, trials, np.ones(2), np.array([0, 12]), sides)
+    pooled = pool(events, trials, np.ones(2), [0, 12], sides)
     events, trials = (each[:, trials.all(0)] for each in (events, trials))
     weight = 1 / (0.95 / trials + 0.05).sum(0)
     weight /= weight.sum()
@@ -314,7 +369,7 @@ def test_offsets_undo_coverage_exactly_when_samples_are_alike(factors):
     rng, sides = np.random.default_rng(0), np.array([0, 0, 1, 1, 2, 2])
     trials = rng.poisson(rng.exponential(8, (6, 30)))
     share = special.expit(np.log(factors)[:, None] + rng.normal(0, 1.5, 30))
-    pooled = pooling.pool_sites(trials * share, trials, factors, np.array([0, 10, 30]), sides)
+    pooled = pool(trials * share, trials, factors, [0, 10, 30], sides)
     logits = special.logit(pooled.events / pooled.trials)
     assert np.ptp(logits - np.log(factors), axis=1).min() > 0.1
     assert np.ptp(logits - pooled.offset, axis=1).max() < 1e-3
@@ -324,9 +379,7 @@ def test_a_sample_keeps_its_own_departure_when_few_share_each_site():
     rng, sides = np.random.default_rng(0), np.repeat([0, 1], 3)
     trials = 5 * np.vstack([np.eye(3)[:, rng.integers(3, size=300)] for _ in range(2)])
     own = np.array([0.4, 0.5, 0.6, 0.45, 0.5, 0.55])
-    pooled = pooling.pool_sites(
-        trials * own[:, None], trials, np.ones(6), np.array([0, 300]), sides
-    )
+    pooled = pool(trials * own[:, None], trials, np.ones(6), [0, 300], sides)
     np.testing.assert_allclose(pooled.offset[0], 0, atol=0.02)
 
 
@@ -335,7 +388,7 @@ def test_fitted_offsets_absorb_their_share_of_the_variance():
     trials = np.tile(np.eye(50), (2, 1))
     events = trials * (np.arange(100) % 3 == 0)[:, None]
     sides = np.repeat([0, 1], 50)
-    pooled = pooling.pool_sites(events, trials, np.ones(100), np.array([0, 50]), sides)
+    pooled = pool(events, trials, np.ones(100), [0, 50], sides)
     assert pooled.absorbed[0] == pytest.approx(1 / 2 - 1 / 100)
 
     model, prior = regression(sides, "bisulfite"), stats.norm.pdf(LOG_DISPERSIONS, -7, 0.3)
@@ -351,7 +404,7 @@ def test_ends_are_unbiased_at_low_depth_and_ignore_sites_that_differ():
     floors, ceilings = np.linspace(0.005, 0.03, 9), np.linspace(0.99, 0.96, 9)
     trials = rng.poisson(8, levels.shape)
     events = rng.binomial(trials, floors[:, None] + levels * (ceilings - floors)[:, None])
-    data = glm.Trials.of(events, trials, np.zeros(levels.shape))
+    data = Trials.of(events, trials, np.zeros(levels.shape))
     ends = allowance.measure_ends(data, regression(sides, "bisulfite"), sides)
     np.testing.assert_allclose(ends.floor, floors, atol=0.004)
     np.testing.assert_allclose(ends.ceiling, ceilings, atol=0.004)
@@ -361,7 +414,7 @@ def test_one_deep_site_does_not_set_a_floor():
     sides, trials = np.repeat([0, 1], 2), np.full((4, 2000), 100)
     events = np.tile(np.repeat([0, 50], 1000), (4, 1))
     trials[:, 0], events[0, 0] = 10**6, 10**5
-    data = glm.Trials.of(events, trials, np.zeros(trials.shape))
+    data = Trials.of(events, trials, np.zeros(trials.shape))
     assert allowance.measure_ends(data, regression(sides, "bisulfite"), sides).floor[0] < 0.001
 
 

@@ -5,25 +5,27 @@ import pytest
 from scipy import special, stats
 from sklearn.linear_model import Ridge
 
-from skmeth._kernels.differential.glm import Regression, Trials
+from skmeth._kernels.differential.design import Regression
+from skmeth._kernels.differential.trials import Trials
 from skmeth._kernels.regions import edges
 from skmeth._kernels.regions.adjustment import adjust_sites
 from skmeth._kernels.regions.bulk import READ_LENGTHS, Dependence
 from skmeth._kernels.regions.candidates import Candidates, join
-from skmeth._kernels.regions.cells import running_sums, to_cells
+from skmeth._kernels.regions.cells import to_cells
 from skmeth._kernels.regions.evidence import Effects, weigh
 from skmeth._kernels.regions.labellings import Columns, choose_decoys
 from skmeth._kernels.regions.regression import Fits, Layout, fit_sites, fit_windows
 from skmeth._kernels.regions.scatter import FIRST_GUESS, learn_scatter
 from skmeth._kernels.regions.significance import qvalues
-from skmeth._kernels.regions.tilts import learn_tilts
+from skmeth._kernels.regions.tilts import Totals, learn_tilts
+from skmeth._kernels.regions.values import running_sums
 from skmeth._kernels.regions.windows import SIZES, Reach, list_windows
 
 REACH = Reach(min_sites=3, max_gap=1000)
 
 
 def model(binomial=True, proportion=True):
-    return Regression(None, None, None, None, binomial, proportion)
+    return Regression(None, None, None, None, None, binomial, proportion)
 
 
 def bisulfite(rng, level, depth):
@@ -61,20 +63,26 @@ def test_a_residual_has_the_mean_and_variance_that_it_claims(assay):
         kind = model(binomial=False, proportion=False)
     cells = to_cells(data, kind)
     np.testing.assert_allclose(cells.rate, rate, atol=0.07)
-    standard = cells.residual * np.sqrt(cells.exposure / cells.noise[:, None])
+    standard = cells.residual * np.sqrt(cells.exposure / cells.noise[cells.cover.site])
     assert standard.mean() == pytest.approx(0, abs=0.02)
     assert standard.var() == pytest.approx(1, abs=0.03)
 
 
-def test_each_site_loses_its_ridge_regression():
-    rng = np.random.default_rng(0)
-    cells = to_cells(bisulfite(rng, rng.random((9, 5)), 4), model())
+@pytest.mark.parametrize("batch", [[0] * 9, [2, 0, 1, 1, 0, 2, 2, 0, 2]])
+def test_each_site_loses_its_ridge_regression(batch):
+    rng, batch = np.random.default_rng(0), np.array(batch)
+    cells = to_cells(bisulfite(rng, rng.random((9, 5)), 2), model())
     covariates = rng.normal(0, 1 / 3, (2, 9))
-    found = adjust_sites(cells, covariates).residual
-    for i, residual in enumerate(cells.residual):
-        weight = cells.worth[i] / cells.noise[i]
-        fitted = Ridge(1 / 0.2**2).fit(3 * covariates.T, residual, weight).predict(3 * covariates.T)
-        np.testing.assert_allclose(found[i], residual - fitted + np.average(fitted, weights=weight))
+    levels = np.eye(batch.max() + 1)[batch]
+    columns = 3 * np.column_stack([covariates.T, levels / np.sqrt(levels.sum(0))])
+    found = adjust_sites(cells, covariates, batch).residual
+    for i in range(5):
+        own = cells.cover.site == i
+        X, residual = columns[cells.cover.sample[own]], cells.residual[own]
+        weight = cells.worth[own] / cells.noise[i]
+        fitted = Ridge(1 / 0.2**2).fit(X, residual, weight).predict(X)
+        right = residual - fitted + np.average(fitted, weights=weight)
+        np.testing.assert_allclose(found[own], right, atol=1e-9)
 
 
 def test_windows_keep_to_their_gaps_and_reach_every_site():
@@ -100,9 +108,9 @@ def test_long_reads_repeat_as_their_correlation_sums():
     assert found == pytest.approx(2 * correlation.sum() / 200, rel=0.02)
 
 
-def least_squares(data, first, last, layout, labelling, scatter):
+def least_squares(counts, first, last, layout, labelling, scatter):
     """One window, from its counts, by the normal equations."""
-    y, n = data.events[first:last], data.trials[first:last]
+    y, n = (each[first:last] for each in counts)
     discount = 1 / (1 + 0.05 * np.maximum(n - 1, 0))
     events, trials = (discount * y).sum(1, keepdims=True), (discount * n).sum(1, keepdims=True)
     padded = (events + 0.25) / (trials + 0.5)
@@ -121,7 +129,7 @@ def least_squares(data, first, last, layout, labelling, scatter):
         beta, _, rank, _ = np.linalg.lstsq(design, value / np.sqrt(variance), rcond=1e-9)
         return beta, rank, ((value / np.sqrt(variance) - design @ beta) ** 2).sum(), design
 
-    adjusted = np.eye(layout.pair.max() + 1)[layout.pair], layout.covariates.T
+    adjusted = np.eye(layout.stratum.max() + 1)[layout.stratum], layout.covariates.T
     _, before, total, _ = fit(*adjusted)
     tested = layout.tested[labelling].T.copy()
     if layout.flips[labelling]:
@@ -140,13 +148,20 @@ def least_squares(data, first, last, layout, labelling, scatter):
     return beta[-1], 1 / of_effect.sum(), total - rest, rest, has.sum() - rank, scattered
 
 
-@pytest.mark.parametrize(("n_pairs", "n_covariates", "k"), [(1, 0, 1), (1, 2, 2), (5, 1, 1)])
-def test_windows_are_weighted_least_squares(n_pairs, n_covariates, k):
-    rng, m = np.random.default_rng(0), 10
-    data = bisulfite(rng, rng.uniform(0.1, 0.9, (m, 60)), rng.uniform(0.2, 3, (m, 1)))
-    data = data.take(data.trials.sum(1) > 0)
+@pytest.mark.parametrize(
+    ("m", "n_pairs", "n_covariates", "k"),
+    [(10, 1, 0, 1), (10, 1, 2, 2), (10, 5, 1, 1), (80, 1, 1, 1), (80, 4, 0, 1)],
+)
+def test_windows_are_weighted_least_squares(m, n_pairs, n_covariates, k):
+    """Of 80 samples few have reads, so that sums are stored at few sites, and rows are packed."""
+    rng = np.random.default_rng(0)
+    data = bisulfite(
+        rng, rng.uniform(0.1, 0.9, (m, 50)), rng.uniform(0.2, 3, (m, 1)) * (10 / m) ** 1.5
+    )
+    data = data.take(data.cover.sizes > 0)
+    counts = [data.cover.matrix(each).toarray() for each in (data.events, data.trials)]
     layout = two_groups(m)._replace(
-        pair=np.arange(m) % n_pairs,
+        stratum=np.arange(m) % n_pairs,
         covariates=rng.normal(size=(n_covariates, m)),
         tested=np.concatenate(
             [rng.normal(size=(2, k, m)), np.resize([1.0, -1, -1], (1, 1, m)).repeat(k, 1)]
@@ -155,29 +170,30 @@ def test_windows_are_weighted_least_squares(n_pairs, n_covariates, k):
         spread=rng.uniform(0.2, 1, m),
         least_covered=np.array([4, 3]),
     )
-    windows = list_windows(np.arange(len(data.events)), REACH, Dependence(), 4)
-    sums = running_sums(to_cells(data, model()))
+    windows = list_windows(np.arange(data.n_sites), REACH, Dependence(), 4)
+    sums = running_sums(
+        [to_cells(data.take(part), model()) for part in (slice(0, 7), slice(7, data.n_sites))]
+    )
     fits = fit_windows(sums, windows, layout, FIRST_GUESS, 0.0)
     expected = {
-        (w, d): least_squares(data, first, last, layout, d, FIRST_GUESS[scale])
+        (w, d): least_squares(counts, first, last, layout, d, FIRST_GUESS[scale])
         for w, (first, last, scale, _) in enumerate(zip(*windows, strict=True))
         for d in range(3)
     }
     rows = list(zip(fits.window, fits.labelling, strict=True))
     assert set(rows) == {key for key, fit in expected.items() if fit} != set(expected)
-    found = [fits.effect[:, -1], fits.information[:, -1], fits.explained, fits.rest, fits.freedom]
+    explained = (fits.effect**2 * fits.information).sum(1)
+    found = [fits.effect[:, -1], fits.information[:, -1], explained, fits.rest, fits.freedom]
     found += [fits.share_of_effect] * (k == 1)
     np.testing.assert_allclose(
         found, np.transpose([expected[row] for row in rows])[: len(found)], rtol=1e-6, atol=1e-9
     )
-    assert len(fit_windows(sums, windows, layout, FIRST_GUESS, 2.0).window) == sum(
-        fits.explained >= 2
-    )
+    assert len(fit_windows(sums, windows, layout, FIRST_GUESS, 2.0).window) == sum(explained >= 2)
 
     anyone = layout._replace(least_covered=np.zeros(2, int))
     score, information = fit_sites(sums, layout, FIRST_GUESS)[:, 1, :, -1]
     for i in range(len(score)):
-        effect, known, *_ = least_squares(data, i, i + 1, anyone, 1, FIRST_GUESS[0]) or (0, 0)
+        effect, known, *_ = least_squares(counts, i, i + 1, anyone, 1, FIRST_GUESS[0]) or (0, 0)
         assert (score[i], information[i]) == pytest.approx((effect * known, known), abs=1e-6)
 
 
@@ -188,7 +204,7 @@ def scattered():
     level = np.repeat(rng.normal(0.5, np.sqrt(0.02 / 4), (8, 1500)), 8, axis=1)
     loci = np.arange(12_000) + 10**5 * (np.arange(12_000) // 8)
     windows = list_windows(loci, Reach(8, 1000), Dependence(), 1)
-    sums = running_sums(to_cells(bisulfite(rng, level, 30), model()))
+    sums = running_sums([to_cells(bisulfite(rng, level, 30), model())])
     fits = fit_windows(sums, windows, two_groups(8), FIRST_GUESS, 0.0)
     return learn_scatter(fits, windows.scale), fits, windows.scale
 
@@ -232,7 +248,8 @@ def test_a_library_loses_its_tilt_and_a_group_keeps_its_own():
 
     def learned(tilt):
         cells = to_cells(bisulfite(rng, special.expit(log_odds + tilt[:, None]), 30), model())
-        return learn_tilts(cells, np.ones((8, 1)), side[:, None], np.zeros(8)).of_sample
+        columns = Columns(np.zeros(8, int), np.empty((8, 0)), side[:, None], np.eye(1))
+        return learn_tilts(Totals.of([cells]), columns, np.zeros(8)).of_sample
 
     np.testing.assert_allclose(learned(tilt), tilt, atol=0.03)
     assert np.ptp(learned(0.4 * side)) < 0.05
@@ -273,7 +290,7 @@ def test_parts_of_one_region_are_joined():
 def test_decoys_have_nothing_to_do_with_the_trait(paired):
     side = np.repeat([0, 1], 4)
     pair = np.tile(np.arange(4), 2) * paired
-    columns = Columns(np.eye(pair.max() + 1)[pair], side[:, None] * 1.0, np.eye(1))
+    columns = Columns(pair, np.empty((8, 0)), side[:, None] * 1.0, np.eye(1))
     decoys = choose_decoys(columns, side, pair, np.ones(8), 3, np.random.default_rng(0))
     assert list(decoys.families.sum(1)) == [3, 3]
     columns = decoys.columns[:, :, 0] * np.where(decoys.flips[:, None], side - 0.5, 1)

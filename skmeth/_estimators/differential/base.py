@@ -12,7 +12,14 @@ from skmeth._assays.tags import Anchors, SizeFactor
 from skmeth._assays.trials import Assay, AssaySettings, find_assay_counts, read_assay
 from skmeth._estimators.base import FdrSelector
 from skmeth._estimators.differential.contrasts import ContrastLike, with_contrast
-from skmeth._estimators.differential.labels import (
+from skmeth._estimators.differential.terms import Covariates, Design, read_design
+from skmeth._estimators.regions import RegionsLike, find_regions
+from skmeth._kernels.differential.allowance import Bias, Ends, unexplained_floor, vague_size_factors
+from skmeth._kernels.differential.design import Regression
+from skmeth._kernels.differential.question import Question
+from skmeth._layout import keys
+from skmeth._layout.counts import Counts
+from skmeth._layout.labels import (
     AUTO,
     GROUPS,
     READINGS,
@@ -20,19 +27,15 @@ from skmeth._estimators.differential.labels import (
     read_trait,
     refuse_other_order,
 )
-from skmeth._estimators.differential.terms import Covariates, Design, read_design
-from skmeth._estimators.regions import RegionsLike, find_regions
-from skmeth._kernels.differential.allowance import Bias, Ends, unexplained_floor, vague_size_factors
-from skmeth._kernels.differential.glm import Regression
-from skmeth._kernels.differential.question import Question
-from skmeth._layout import keys
-from skmeth._layout.counts import Counts
 from skmeth._layout.outputs import add_site_results, with_storable_names
 from skmeth._layout.regions import Regions
 from skmeth._parameters import check_between, check_option, check_whole
 from skmeth._warnings import warn
 
-LEARNING_SITES = 20_000  # over 1,500 for the prior of each stratum
+LEARNING_SITES = 20_000  # over 1,500 for the prior in each range of the rate
+# With hundreds of samples at each, fewer sites do: down to those that give each range its 400.
+LEARNING_CELLS = 2**22
+FEWEST_LEARNING_SITES = 5000
 PLACE = [keys.CHROM, keys.START, keys.END]
 
 
@@ -108,6 +111,7 @@ class GroupComparison(FdrSelector):
             )
         grouped = trait.groups is not None
         model = Regression(
+            stratum=design.stratum,
             matrix=design.matrix,
             scenarios=trait.scenarios,
             members=design.members,
@@ -170,7 +174,7 @@ class GroupComparison(FdrSelector):
 
 
 def no_replicates(design: Design) -> ValueError:
-    n_samples, n_parameters = design.matrix.shape
+    n_samples, n_parameters = len(design.matrix), design.n_parameters
     return ValueError(
         f"The study has no replicates: {n_samples} samples for {n_parameters} parameters leave "
         "nothing to measure biological variation by. Add samples, or drop covariates. "

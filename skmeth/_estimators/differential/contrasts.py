@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from skmeth._estimators.differential.labels import Trait, find_group
 from skmeth._kernels.differential.question import from_the_first
+from skmeth._layout.labels import Trait, find_group
 
 ContrastLike: TypeAlias = Sequence[Hashable] | Mapping[Hashable, float] | None
 

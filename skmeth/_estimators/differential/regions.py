@@ -12,6 +12,8 @@ from skmeth._assays.trials import Assay
 from skmeth._blocks.pieces import Genome
 from skmeth._estimators.base import fitting
 from skmeth._estimators.differential.base import (
+    FEWEST_LEARNING_SITES,
+    LEARNING_CELLS,
     LEARNING_SITES,
     GroupComparison,
     extremes,
@@ -19,7 +21,6 @@ from skmeth._estimators.differential.base import (
     warn_about_libraries,
 )
 from skmeth._estimators.differential.contrasts import ContrastLike
-from skmeth._estimators.differential.labels import AUTO, Labels, Trait
 from skmeth._estimators.differential.scan import Scan, require_windows, sample_pieces
 from skmeth._estimators.differential.terms import Covariates, Design
 from skmeth._genome.coordinates import Coordinates
@@ -34,6 +35,7 @@ from skmeth._kernels.regions.significance import picked_share, qvalues
 from skmeth._kernels.regions.windows import SIZES, Reach
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
+from skmeth._layout.labels import AUTO, Labels, Trait
 from skmeth._layout.regions import Regions
 from skmeth._layout.sites import find_coordinates, interval_names, require_coordinates
 from skmeth._parameters import check_whole
@@ -208,10 +210,12 @@ class DifferentialRegions(GroupComparison):
         sample = sample_pieces(counts, genome, assay, question, self.random_state)
         usual_sites = 3 if assay.proportion else 1
         reach = Reach(usual_sites if self.min_sites == AUTO else int(self.min_sites), self.max_gap)
-        require_windows(sample, question, reach)
+        require_windows(sample.loci, reach)
 
-        covered = np.flatnonzero(question.is_covered(sample.sites.trials > 0))
-        covered = covered[subsample(len(covered), LEARNING_SITES, self.random_state)]
+        covered = np.flatnonzero(question.is_covered(sample.sites.cover))
+        affordable = LEARNING_CELLS / sample.sites.cover.sizes.mean()
+        n_sites = int(np.clip(affordable, FEWEST_LEARNING_SITES, LEARNING_SITES))
+        covered = covered[subsample(len(covered), n_sites, self.random_state)]
         ends = measure_ends(sample.sites.take(covered), question.model, question.sides)
         warn_about_libraries(ends, bias_of(ends, question, len(covered)), question, len(covered))
         self.extremes_ = extremes(ends, question, counts.samples)

@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._assays.reads_only import METHYLATED, UNMETHYLATED, find_reads, read_libraries
+from skmeth._assays.reads_only import (
+    METHYLATED,
+    UNMETHYLATED,
+    find_reads,
+    read_libraries,
+    tally_reads,
+)
 from skmeth._assays.tags import Anchors, SizeFactor
 from skmeth._assays.trials import Assay
 from skmeth._blocks.tasks import Block
@@ -22,7 +28,6 @@ from skmeth._estimators.differential.base import (
 )
 from skmeth._estimators.differential.blocks import UNSETTLED, FoldTest, LevelTest
 from skmeth._estimators.differential.contrasts import ContrastLike
-from skmeth._estimators.differential.labels import Labels
 from skmeth._estimators.differential.terms import Covariates, Design
 from skmeth._estimators.regions import RegionsLike, find_windows
 from skmeth._kernels.differential.comparison import learn_background
@@ -32,6 +37,7 @@ from skmeth._kernels.fdr import benjamini_hochberg
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
+from skmeth._layout.labels import Labels
 from skmeth._layout.regions import Regions
 from skmeth._layout.sites import find_coordinates
 from skmeth._parameters import check_option, check_whole
@@ -249,7 +255,7 @@ class DifferentialMethylation(GroupComparison):
         chosen = regions.select(subsample(len(regions), LEARNING_SITES, self.random_state))
         data = test.gather(counts, chosen)
         background = learn_background(data, test.question)
-        warn_about_libraries(background.ends, background.bias, test.question, len(data.events))
+        warn_about_libraries(background.ends, background.bias, test.question, data.n_sites)
         self.extremes_ = extremes(background.ends, test.question, counts.samples)
         columns = test.run(counts, regions, background)
         coordinates = find_coordinates(X, self.chrom_key, self.pos_key)
@@ -260,13 +266,14 @@ class DifferentialMethylation(GroupComparison):
         check_whole("max_gap", self.max_gap, 0)
         regions, extent = find_windows(X, self.regions, self.chrom_key, self.pos_key)
         settings = self._settings(self.max_gap)
-        assay = read_libraries(X, counts, settings, str(self.reads_mean), design.trait.sides)
+        tally = tally_reads(counts)
+        assay = read_libraries(X, counts, tally, settings, str(self.reads_mean), design.trait.sides)
         self.library_sizes_ = pd.Series(assay.sizes, counts.samples, name="library_size")
         question = self._question(design, assay)
         # A site may have reads in the smallest group alone.
         least = int(question.least_covered.min()) if question.grouped else self.min_samples
         test = FoldTest(assay, question, design.trait, least)
-        deep = test.with_reads(counts, regions)
+        deep = test.with_reads(counts, regions, tally)
         if not len(deep):
             raise ValueError(
                 f"No sites are left to test: none has {LEAST_READS} reads in all, from "

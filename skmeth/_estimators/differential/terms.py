@@ -8,7 +8,9 @@ import pandas as pd
 from anndata import AnnData
 
 from skmeth._estimators.differential.contrasts import crossed
-from skmeth._estimators.differential.labels import (
+from skmeth._kernels.differential.design import ROUNDING, within_strata
+from skmeth._layout.annotations import amounts_or_labels, sample_column
+from skmeth._layout.labels import (
     AUTO,
     CONTINUOUS,
     GROUPS,
@@ -21,24 +23,31 @@ from skmeth._estimators.differential.labels import (
     group_trait,
     standardised,
 )
-from skmeth._layout.annotations import amounts_or_labels, sample_column
 from skmeth._parameters import check_option
 
 Covariates: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
+Term: TypeAlias = np.ndarray | pd.Categorical  # one column of amounts, or a factor
+
+_MANY_LEVELS = 3  # from here on, a factor is fitted sooner as strata than as columns
 
 
 class Design(NamedTuple):
     """The samples' place in the model."""
 
     trait: Trait  # less any columns that the pairs stand for
-    matrix: np.ndarray  # samples x columns: an intercept, the covariates and pairs, then the trait
+    stratum: np.ndarray  # each sample's pair, or else its level of a factor of many; or all 0
+    matrix: np.ndarray  # samples x columns: the other covariates, then the trait
     members: np.ndarray  # scenarios x samples: those that could be in each scenario
     pairs: np.ndarray  # each sample's pair; all 0 without pairs
 
     @property
+    def n_parameters(self) -> int:
+        return int(self.stratum.max()) + 1 + self.matrix.shape[1]
+
+    @property
     def n_spare(self) -> int:
         """The residual degrees of freedom."""
-        return len(self.matrix) - self.matrix.shape[1]
+        return len(self.matrix) - self.n_parameters
 
 
 def read_design(
@@ -54,32 +63,50 @@ def read_design(
         _require_every_scenario(trait, name)
 
     terms = {
-        name: _columns(sample_column(X, name, "covariates"), name, kind)
+        name: _term(sample_column(X, name, "covariates"), name, kind)
         for name, kind in kinds.items()
         if name != pairs
     }
     members = np.ones((len(trait.scenarios), X.n_obs), bool)
     pair_of = np.zeros(X.n_obs, np.int64)
     if pairs is not None:
-        terms[pairs] = _columns(sample_column(X, pairs, "pairs"), pairs, GROUPS)
-        pair_of = terms[pairs].argmax(1)
+        terms[pairs] = labels = as_labels(sample_column(X, pairs, "pairs"), f"obs['{pairs}']")
+        pair_of = labels.codes.astype(np.int64)
         if interaction is not None:
             trait, members = _nest(trait, factors, pair_of)
-    return Design(trait, _model_matrix(trait, terms), members, pair_of)
+    strata = _factor_of_many_levels(terms) if pairs is None else pairs
+    return Design(trait, *_model_matrix(trait, terms, strata), members, pair_of)
 
 
-def _model_matrix(trait: Trait, terms: Mapping[str, np.ndarray]) -> np.ndarray:
-    matrix = np.ones((len(trait.columns), 1))
-    for name, columns in terms.items():
-        for column in columns.T:
-            if _independent(matrix, column):
+def _factor_of_many_levels(terms: Mapping[str, Term]) -> str | None:
+    levels = {k: len(v.categories) for k, v in terms.items() if isinstance(v, pd.Categorical)}
+    many = [name for name, n_levels in levels.items() if n_levels >= _MANY_LEVELS]
+    return max(many, key=levels.__getitem__, default=None)
+
+
+def _model_matrix(
+    trait: Trait, terms: Mapping[str, Term], strata: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's level of the term ``strata``, and the columns that add something to those."""
+    stratum = np.zeros(len(trait.columns), np.int64)
+    matrix = np.empty((len(stratum), 0))
+    for name, term in terms.items():
+        if not isinstance(term, pd.Categorical):
+            offered = term
+        elif name == strata:
+            stratum = term.codes.astype(np.int64)
+            offered, matrix = matrix, matrix[:, :0]
+        else:
+            offered = np.eye(len(term.categories))[term.codes]
+        for column in offered.T:
+            if _independent(stratum, matrix, column):
                 matrix = np.column_stack([matrix, column])
-        if not _independent(matrix, trait.columns):
+        if not _independent(stratum, matrix, trait.columns):
             raise ValueError(
                 f"The covariate '{name}' is confounded with y, alone or with those before it, so "
                 "their effects cannot be told apart. Drop it, or add samples that separate them."
             )
-    return np.ascontiguousarray(np.column_stack([matrix, trait.columns]))
+    return stratum, np.column_stack([matrix, trait.columns])
 
 
 def _read_factor(
@@ -102,7 +129,7 @@ def _read_factor(
 
 
 def _require_every_scenario(trait: Trait, name: str) -> None:
-    if not _independent(np.ones(len(trait.columns)), trait.columns):
+    if not _independent(np.zeros(len(trait.columns), np.int64), trait.columns):
         raise ValueError(
             f"An interaction needs samples for every combination of y and obs['{name}'], and some "
             "have none. Add samples, or drop the values that not every group has."
@@ -149,13 +176,13 @@ def _kinds(covariates: Covariates, parameter: str) -> Mapping[str, str]:
     return dict.fromkeys(covariates, AUTO)
 
 
-def _columns(values: pd.Series, name: str, kind: str) -> np.ndarray:
+def _term(values: pd.Series, name: str, kind: str) -> Term:
     what = f"obs['{name}']"
     if kind == AUTO:
         kind = _kind_of(values, name, "covariates")
     if kind == CONTINUOUS:
         return standardised(as_amounts(values, what))
-    return pd.get_dummies(as_labels(values, what)).to_numpy(float)
+    return as_labels(values, what)
 
 
 def _kind_of(values: pd.Series, name: str, parameter: str) -> str:
@@ -173,6 +200,7 @@ def _kind_of(values: pd.Series, name: str, parameter: str) -> str:
     return CONTINUOUS
 
 
-def _independent(matrix: np.ndarray, more: np.ndarray) -> bool:
-    both = np.column_stack([matrix, more])
-    return bool(np.linalg.matrix_rank(both) == both.shape[1])
+def _independent(stratum: np.ndarray, *columns: np.ndarray) -> bool:
+    """Whether none of the columns follows from the others and the strata."""
+    centred = within_strata(np.column_stack(columns), stratum)
+    return bool(np.linalg.matrix_rank(centred, tol=ROUNDING) == centred.shape[1])

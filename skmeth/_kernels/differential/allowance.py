@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from skmeth._kernels.differential.design import Regression, solver
 from skmeth._kernels.differential.dispersion import exposure
-from skmeth._kernels.differential.glm import Regression, Trials
-from skmeth._kernels.differential.sites import TYPICAL_DISPERSION
+from skmeth._kernels.differential.trials import TYPICAL_DISPERSION, Trials
 from skmeth._kernels.distributions import ratio
 
 Z_95 = float(special.ndtri(0.975))
@@ -52,38 +52,50 @@ class Bias(NamedTuple):
 
 
 def measure_ends(data: Trials, model: Regression, sides: np.ndarray) -> Ends:
-    """(D14), from (s, m) counts. ``sides`` (m,) numbers the groups.
+    """(D14), from the counts of s sites. ``sides`` (m,) numbers the groups.
 
     A sample's own counts play no part in choosing its sites, which must be extreme in every group.
     """
-    events = np.ascontiguousarray(data.events.T)
-    size = np.ascontiguousarray(exposure(data, model).T)
-    covered = np.ascontiguousarray(data.trials.T > 0)
-    present = covered.any(1)
-    member = np.eye(sides.max() + 1)[sides]
-    side_events = member.T @ events
-    side_size = member.T @ size
-    side_samples = member.T @ present
+    cover, size = data.cover, exposure(data, model)
+    present = np.bincount(cover.sample, minlength=len(sides)) > 0
+    side_samples = np.bincount(sides, present)
+    side_events, side_size = cover.by_side(data.events, sides), cover.by_side(size, sides)
+    all_size = side_size.sum(0)
+    # Of the other sides, for each side: the sample's own cells are not among them.
+    others = (side_samples > 0) & ~np.eye(len(side_samples), dtype=bool)
+    highs, lows = _bounds(side_events, side_size)
+    highest = [highs[heard].max(0, initial=-np.inf) for heard in others]
+    lowest = [lows[heard].min(0, initial=np.inf) for heard in others]
+
+    by_sample = cover.matrix(np.arange(len(size))).tocsc()
     ends = Ends(np.full(len(sides), np.nan), np.full(len(sides), np.nan))
     for j in np.flatnonzero(present):
-        heard = side_samples > member[j]
-        other_events = side_events[heard] - np.outer(member[j, heard], events[j])
-        other_size = side_size[heard] - np.outer(member[j, heard], size[j])
-        weight = 1 / (1 + TYPICAL_DISPERSION * other_size.sum(0) / (present.sum() - 1))
-        # A pseudo-trial that is unlike the end in question puts deep sites first.
-        highest = ((other_events + 1) / (other_size + 1)).max(0)
-        lowest = (other_events / (other_size + 1)).min(0)
-        for end, key in ((ends.floor, highest), (ends.ceiling, -lowest)):
+        own = slice(*by_sample.indptr[j : j + 2])
+        side, sites, cells = sides[j], by_sample.indices[own], by_sample.data[own]
+        events, exposed = data.events[cells], size[cells]
+        high, low = highest[side][sites], lowest[side][sites]
+        if side_samples[side] > 1:
+            fellows = _bounds(side_events[side, sites] - events, side_size[side, sites] - exposed)
+            high, low = np.maximum(high, fellows[0]), np.minimum(low, fellows[1])
+        typical_size = (all_size[sites] - exposed) / max(side_samples.sum() - 1, 1)
+        weight = 1 / (1 + TYPICAL_DISPERSION * typical_size)
+        last = int(_END_SHARE * (len(cells) - 1))
+        for end, key in ((ends.floor, high), (ends.ceiling, -low)):
             rank = key.round(9)  # ties stay ties in any order of the samples
-            chosen = weight * (rank <= np.quantile(rank[covered[j]], _END_SHARE, method="lower"))
-            end[j] = ratio(chosen @ events[j], chosen @ size[j])
+            chosen = weight * (rank <= np.partition(rank, last)[last])
+            end[j] = ratio(chosen @ events, chosen @ exposed)
     return ends
+
+
+def _bounds(events: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A rate's keys. A pseudo-trial that is unlike the end in question puts deep sites first."""
+    return (events + 1) / (size + 1), events / (size + 1)
 
 
 def scenario_shifts(values: np.ndarray, model: Regression) -> np.ndarray:
     """(D15): the part of each sample's value (m,) that goes with each scenario (k,)."""
     known = np.isfinite(values)
-    coefficients = np.linalg.lstsq(model.matrix[known], values[known], rcond=None)[0]
+    coefficients = solver(model.matrix[known], model.stratum[known])[0] @ values[known]
     return model.scenarios @ coefficients[-model.n_tested :]
 
 

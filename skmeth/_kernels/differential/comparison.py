@@ -4,7 +4,7 @@ A p-value is a chi-squared tail, averaged over the posterior of the site's dispe
 errors and a conjugate prior that is exactly limma's moderated F test.
 """
 
-from math import erfc
+from math import erfc, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from skmeth._kernels.differential.allowance import (
     measure_ends,
     size_factor_margin,
 )
+from skmeth._kernels.differential.design import Regression
 from skmeth._kernels.differential.dispersion import (
     LOG_DISPERSIONS,
     DispersionPrior,
@@ -27,11 +28,11 @@ from skmeth._kernels.differential.dispersion import (
     learn_spread,
 )
 from skmeth._kernels.differential.effects import largest_effect, report, student, widening
-from skmeth._kernels.differential.glm import Regression, Trials
 from skmeth._kernels.differential.minority import Minority, learn_minority, own_precision
 from skmeth._kernels.differential.question import Question
-from skmeth._kernels.differential.sites import Estimates, estimate, spare_samples
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.differential.sites import Estimates, Sites, estimate, spare_samples
+from skmeth._kernels.differential.trials import Trials
+from skmeth._kernels.loops import loop
 
 _NO_DIFFERENCE = 1e-9  # rounding
 _TAIL_TOLERANCE = 1e-4  # of a p-value
@@ -68,12 +69,12 @@ class Comparison(NamedTuple):
 
 def testable(data: Trials, question: Question) -> np.ndarray:
     """The sites (s,) with enough covered samples, and a degree of freedom for (D10)."""
-    enough = question.is_covered(data.trials > 0)
-    return enough & (spare_samples(data.trials, question.model) > 0)
+    enough = question.is_covered(data.cover)
+    return enough & (spare_samples(Sites.of(data, question.model)) > 0)
 
 
 def learn_background(data: Trials, question: Question) -> Background:
-    """(D6), (D7), (D15) and (D20), from testable (s, m) counts."""
+    """(D6), (D7), (D15) and (D20), from testable sites."""
     model = question.model
     minority = None
     if question.grouped and model.proportion:
@@ -81,7 +82,7 @@ def learn_background(data: Trials, question: Question) -> Background:
     if question.grouped:
         model = model._replace(spread=learn_spread(data, model, question.sides))
     ends = measure_ends(data, model, question.sides)
-    bias = bias_of(ends, question, len(data.events))
+    bias = bias_of(ends, question, data.n_sites)
     return Background(model.spread, learn_prior(data, model), ends, bias, minority)
 
 
@@ -94,14 +95,15 @@ def bias_of(ends: Ends, question: Question, n_sites: int) -> Bias:
 
 
 def compare(data: Trials, question: Question, background: Background) -> Comparison:
-    """The p-value (D11), levels (D12) and interval (D13) of testable (s, m) counts."""
+    """The p-value (D11), levels (D12) and interval (D13) of testable sites."""
     model = question.model._replace(spread=background.spread)
-    belief = infer_dispersions(data, model, background.prior)
+    sites = Sites.of(data, model)
+    belief = infer_dispersions(sites, background.prior)
     posterior = belief.posterior
     dispersion, precision = belief.working()
-    found = estimate(data, model, dispersion)
-    spare = spare_samples(data.trials, model)
-    n_fitted = np.count_nonzero(data.trials, axis=1) - spare
+    found = estimate(sites, dispersion)
+    spare = spare_samples(sites)
+    n_fitted = data.cover.sizes - spare
     if model.proportion:
         precision /= (1 + _HIDDEN * belief.correlation * n_fitted / spare)[:, None]
 
@@ -154,7 +156,7 @@ def _corrected_deviance(
     """G of (D9)."""
     deviance = found.deviance * (1 - data.absorbed)
     if model.binomial:  # Mantel and Haenszel's n - 1, for each column that is adjusted for
-        n_adjusted = np.count_nonzero(data.trials, axis=1) - spare - model.n_tested
+        n_adjusted = data.cover.sizes - spare - model.n_tested
         deviance *= 1 - n_adjusted / found.trials
     if model.proportion:  # levels that scatter widely reach 0 and 1 by chance
         deviance /= 1 + correlation * deviance / found.trials
@@ -175,31 +177,37 @@ def tail_probability(
 ) -> np.ndarray:
     """(D11): the chance of so large a difference, if the truth is a ``share`` of it."""
     if df == 1:
-        return np.minimum(_normal_tails(deviance, share, posterior, precision), 1)
+        pvalue = np.ones(len(deviance))
+        _normal_tails(deviance, share, posterior, np.ascontiguousarray(precision), pvalue)
+        return np.minimum(pvalue, 1)
     excess = deviance * np.maximum(1 - share, 0) ** 2
     tails = special.chdtrc(df, excess[:, None] * precision)
     return np.minimum(np.einsum("ig,ig->i", posterior, tails), 1)
 
 
-@compiled
+@loop
 def _normal_tails(
-    deviance: np.ndarray, share: np.ndarray, posterior: np.ndarray, precision: np.ndarray
-) -> np.ndarray:
+    deviance: np.ndarray,
+    share: np.ndarray,
+    posterior: np.ndarray,
+    precision: np.ndarray,
+    out: np.ndarray,
+) -> None:
     """Tails shrink with the dispersion, so each bounds the next, and most need not be computed."""
-    pvalue = np.ones(len(deviance))
-    for i in np.flatnonzero(np.isfinite(share)):
+    for i in range(len(deviance)):
+        if not share[i] < np.inf:
+            continue
         total = 0.0
         near = far = 1.0
         for g in range(posterior.shape[1] - 1, -1, -1):
-            z = np.sqrt(deviance[i] * precision[i, g] / 2)
+            z = sqrt(deviance[i] * precision[i, g] / 2)
             if posterior[i, g] * (near if share[i] < 1 else 1.0) > _TAIL_TOLERANCE * total:
                 near = erfc(z * (1 - share[i])) / 2
                 total += posterior[i, g] * near
             if posterior[i, g] * far > _TAIL_TOLERANCE * total:
                 far = erfc(z * (1 + share[i])) / 2
                 total += posterior[i, g] * far
-        pvalue[i] = total
-    return pvalue
+        out[i] = total
 
 
 def sampling_margin(

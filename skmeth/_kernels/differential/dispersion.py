@@ -1,13 +1,14 @@
 """What s sites say about each one's dispersion: (D5) to (D8) in docs/methods/differential.md."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import interpolate, special
 
-from skmeth._kernels.differential.glm import Regression, Trials
-from skmeth._kernels.differential.sites import TYPICAL_DISPERSION, profile, unweighted_fit
-from skmeth._kernels.distributions import ratio
+from skmeth._kernels.differential.design import Regression
+from skmeth._kernels.differential.sites import Sites, profile, unweighted_fit
+from skmeth._kernels.differential.trials import TYPICAL_DISPERSION, Trials
 from skmeth._kernels.numerics import Maximum, maximise
 
 # Likelihoods are computed on a coarse grid of log dispersion, and interpolated to a fine one.
@@ -18,8 +19,8 @@ _REFINE = interpolate.CubicSpline(_COARSE, np.eye(len(_COARSE)))(LOG_DISPERSIONS
 _CENTRES = LOG_DISPERSIONS[::2]
 _BUMPS = special.softmax(-0.5 * ((LOG_DISPERSIONS - _CENTRES[:, None]) / 0.5) ** 2, axis=1)
 _PSEUDO_SITES = 5 * special.softmax(-0.5 * ((_CENTRES - np.log(0.1)) / 1.5) ** 2)
-_SITES_PER_STRATUM = 400
-_MAX_STRATA = 12
+_SITES_PER_RANGE = 400
+_MAX_RANGES = 12
 
 _SPREAD_SITES = 4000  # or more: enough to know a ratio of dispersions within a tenth
 _SPREAD_PSEUDO_SITES = 10
@@ -28,8 +29,8 @@ _LEAST_SPREAD = 0.05
 
 
 class DispersionPrior(NamedTuple):
-    edges: np.ndarray  # between the strata of the pooled rate
-    weights: np.ndarray  # strata x LOG_DISPERSIONS
+    edges: np.ndarray  # between the ranges of the pooled rate
+    weights: np.ndarray  # ranges x LOG_DISPERSIONS
     converged: bool
 
     @property
@@ -55,7 +56,7 @@ class Belief(NamedTuple):
 
 
 def exposure(data: Trials, model: Regression) -> np.ndarray:
-    """What events (s, m) are divided by to give a rate, as in (D6)."""
+    """What events (c,) are divided by to give a rate, as in (D6)."""
     if model.proportion:
         return data.trials
     return (data.trials - data.events * model.binomial) * np.exp(data.offset)
@@ -69,25 +70,27 @@ def learn_spread(data: Trials, model: Regression, group: np.ndarray) -> np.ndarr
     varies = _varies(data, model)
     stride = max(int(varies.sum()) // _SPREAD_SITES, 1)
     data = data.take(varies & (np.cumsum(varies) % stride == 0))
-    mean, leverage = unweighted_fit(data, model)
-    expected = data.trials * mean
-    variance = expected * (1 - mean * model.binomial)
-    squares = np.nan_to_num(ratio((data.events - expected) ** 2, variance))
-    freedom = (data.trials > 0) * (1 - leverage)
-    growth = freedom * (data.trials - 1 if model.binomial else expected)
-
+    parts = [_moments(Sites.of(batch, model), group) for batch in data.batches()]
     dispersions = np.full(group.max() + 1, np.nan)
-    for g in np.unique(group):
-        member = group == g
-        events = data.events[:, member].sum(1)
-        rest = data.trials[:, member].sum(1) - events * model.binomial
-        replicated = np.count_nonzero(data.trials[:, member], axis=1) > 1
-        used = replicated & (events > 0) & (rest > 0)
+    for g, (*sums, used) in enumerate(np.concatenate(parts, axis=2).swapaxes(0, 1)):
         if used.any():
-            sums = (each[used][:, member].sum(1) for each in (squares, freedom, growth))
-            dispersions[g] = _by_moments(*sums)
+            dispersions[g] = _by_moments(*(each[used > 0] for each in sums))
     largest = np.nanmax(dispersions, initial=_LEAST_DISPERSION)
     return np.maximum(np.nan_to_num(dispersions / largest, nan=1), _LEAST_SPREAD)[group]
+
+
+def _moments(sites: Sites, group: np.ndarray) -> np.ndarray:
+    """Of each group at each site (4, k, s): the three sums of (D7), and whether they tell."""
+    data, binomial = sites.data, sites.model.binomial
+    mean, leverage = unweighted_fit(sites)
+    expected = data.trials * mean
+    squares = (data.events - expected) ** 2 / (expected * (1 - mean * binomial))
+    freedom = 1 - leverage
+    growth = freedom * (data.trials - 1 if binomial else expected)
+    add = partial(data.cover.by_side, sides=group)
+    replicated = data.cover.count_by_side(group) > 1
+    used = replicated & (add(data.events) > 0) & (add(data.trials - data.events * binomial) > 0)
+    return np.array([add(squares), add(freedom), add(growth), used])
 
 
 def _by_moments(squares: np.ndarray, freedom: np.ndarray, growth: np.ndarray) -> float:
@@ -98,14 +101,15 @@ def _by_moments(squares: np.ndarray, freedom: np.ndarray, growth: np.ndarray) ->
 
 
 def learn_prior(data: Trials, model: Regression) -> DispersionPrior:
-    """(D6): the prior on dispersions in each range of the pooled rate, from (s, m) counts."""
+    """(D6): the prior on dispersions in each range of the pooled rate, from s sites."""
     data = data.take(_varies(data, model))
     rate = _pooled_rate(data, model)
-    n_strata = int(np.clip(len(rate) // _SITES_PER_STRATUM, 1, _MAX_STRATA))
-    edges = np.sort(rate)[np.arange(1, n_strata) * len(rate) // n_strata]
-    stratum = np.searchsorted(edges, rate)
-    likelihood = _refined(data, model)[0] @ _BUMPS.T
-    fits = [_fit_weights(likelihood[stratum == k]) for k in range(n_strata)]
+    n_ranges = int(np.clip(len(rate) // _SITES_PER_RANGE, 1, _MAX_RANGES))
+    edges = np.sort(rate)[np.arange(1, n_ranges) * len(rate) // n_ranges]
+    in_range = np.searchsorted(edges, rate)
+    parts = [_refined(Sites.of(batch, model))[0] for batch in data.batches()]
+    likelihood = np.concatenate(parts) @ _BUMPS.T
+    fits = [_fit_weights(likelihood[in_range == k]) for k in range(n_ranges)]
     weights = special.softmax([fit.x for fit in fits], axis=1) @ _BUMPS
     return DispersionPrior(edges, weights, all(fit.converged for fit in fits))
 
@@ -127,19 +131,19 @@ def _fit_weights(likelihood: np.ndarray) -> Maximum:
     return maximise(objective, np.log(sites / total), bounds, sites, tol=0.01)
 
 
-def infer_dispersions(data: Trials, model: Regression, prior: DispersionPrior) -> Belief:
-    """(D8): each site's posterior over LOG_DISPERSIONS, from (s, m) counts."""
-    posterior, information = _refined(data, model)
-    stratum = np.searchsorted(prior.edges, _pooled_rate(data, model))
-    posterior *= prior.weights[stratum]
+def infer_dispersions(sites: Sites, prior: DispersionPrior) -> Belief:
+    """(D8): each site's posterior over LOG_DISPERSIONS."""
+    posterior, information = _refined(sites)
+    in_range = np.searchsorted(prior.edges, _pooled_rate(sites.data, sites.model))
+    posterior *= prior.weights[in_range]
     posterior /= posterior.sum(1, keepdims=True)
     correlations = prior.weights @ special.expit(LOG_DISPERSIONS)
-    return Belief(posterior, information, correlations[stratum])
+    return Belief(posterior, information, correlations[in_range])
 
 
-def _refined(data: Trials, model: Regression) -> tuple[np.ndarray, np.ndarray]:
+def _refined(sites: Sites) -> tuple[np.ndarray, np.ndarray]:
     """The likelihood and the information on the fine grid, each up to a factor."""
-    coarse = profile(data, model, np.exp(_COARSE))
+    coarse = profile(sites, np.exp(_COARSE))
     likelihood = coarse.likelihood @ _REFINE
     likelihood -= likelihood.max(1, keepdims=True)
     information = (coarse.information - coarse.information[:, :1]) @ _REFINE
@@ -148,11 +152,12 @@ def _refined(data: Trials, model: Regression) -> tuple[np.ndarray, np.ndarray]:
 
 def _pooled_rate(data: Trials, model: Regression) -> np.ndarray:
     """It stands for the level. Rounding keeps equal rates equal in any order of the samples."""
+    add = data.cover.sum
     with np.errstate(divide="ignore"):
-        return (data.events.sum(1) / exposure(data, model).sum(1)).astype(np.float32)
+        return np.asarray(add(data.events) / add(exposure(data, model)), np.float32)
 
 
 def _varies(data: Trials, model: Regression) -> np.ndarray:
     """Sites without events, or with nothing else, say nothing about dispersion."""
-    events = data.events.sum(1)
-    return (events > 0) & (data.trials.sum(1) > events * model.binomial)
+    events = data.cover.sum(data.events)
+    return (events > 0) & (data.cover.sum(data.trials) > events * model.binomial)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg, special
 
 from skmeth._kernels.differential.comparison import sampling_margin, tail_probability
+from skmeth._kernels.differential.design import Regression
 from skmeth._kernels.differential.dispersion import (
     LOG_DISPERSIONS,
     DispersionPrior,
@@ -17,10 +18,10 @@ from skmeth._kernels.differential.dispersion import (
     learn_spread,
 )
 from skmeth._kernels.differential.effects import largest_contrast, widening
-from skmeth._kernels.differential.glm import Regression, Trials
 from skmeth._kernels.differential.minority import Minority, learn_minority, own_precision
 from skmeth._kernels.differential.question import Question
-from skmeth._kernels.differential.sites import estimate, unweighted_fit
+from skmeth._kernels.differential.sites import Sites, estimate, unweighted_fit
+from skmeth._kernels.differential.trials import Trials
 
 # Fewer reads than this in all can hardly pass a correction for many tests, and would add to it.
 LEAST_READS = 15
@@ -48,14 +49,13 @@ class Folds(NamedTuple):
     converged: np.ndarray
 
 
-def has_reads(data: Trials, min_samples: int) -> np.ndarray:
+def has_reads(total: np.ndarray, n_with_reads: np.ndarray, min_samples: int) -> np.ndarray:
     """(E5): whether (s,) a site has enough reads to be tested, whichever samples have them."""
-    n_with_reads = np.count_nonzero(data.events, axis=1)
-    return (data.events.sum(1) >= LEAST_READS) & (n_with_reads >= min_samples)
+    return (total >= LEAST_READS) & (n_with_reads >= min_samples)
 
 
 def learn_variation(data: Trials, question: Question) -> Variation:
-    """(D6), (D7) and (D20), from testable (s, m) counts."""
+    """(D6), (D7) and (D20), from testable sites."""
     model = question.model
     minority = None
     if question.grouped:
@@ -66,43 +66,42 @@ def learn_variation(data: Trials, question: Question) -> Variation:
 
 def for_contrasts(model: Regression, contrasts: np.ndarray) -> Regression:
     """(E6): the same model, in columns of which only the last change the contrasts."""
-    n_adjusted = model.matrix.shape[1] - model.n_tested
     tested = contrasts @ model.scenarios
     free, along = linalg.null_space(tested), linalg.orth(tested.T)
-    adjusted, columns = np.hsplit(model.matrix, [n_adjusted])
+    adjusted, columns = np.hsplit(model.matrix, [model.n_covariates])
     return model._replace(
-        matrix=np.ascontiguousarray(np.column_stack([adjusted, columns @ free, columns @ along])),
-        scenarios=np.ascontiguousarray(model.scenarios @ along),
+        matrix=np.column_stack([adjusted, columns @ free, columns @ along]),
+        scenarios=model.scenarios @ along,
     )
 
 
-def _excess_scatter(
-    data: Trials, model: Regression, dispersion: np.ndarray, sides: np.ndarray
-) -> np.ndarray:
+def _excess_scatter(sites: Sites, dispersion: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """(E9): how many times more (s,) some group scatters than its dispersion accounts for.
 
     A negative binomial takes one very deep cell for a higher mean, more than for a wider spread.
     """
-    mean, leverage = unweighted_fit(data, model)
-    variance = mean * (1 + np.outer(dispersion, model.spread) * mean)
-    member = np.eye(sides.max() + 1)[sides]
-    squares = (data.trials * (data.events - mean) ** 2 / variance) @ member
-    freedom = np.rint((data.trials * (1 - leverage)) @ member).astype(int)
+    cover = sites.data.cover
+    mean, leverage = unweighted_fit(sites)
+    own = cover.repeat(dispersion) * sites.model.spread.take(cover.sample)
+    squares = cover.by_side((sites.data.events - mean) ** 2 / (mean * (1 + own * mean)), sides)
+    freedom = np.rint(cover.by_side(1 - leverage, sides)).astype(int)
     plausible = special.chdtri(np.maximum(np.arange(len(sides) + 1), 1), _IMPLAUSIBLE)
-    return np.maximum(squares / plausible[freedom], 1).max(1)
+    return np.maximum(squares / plausible[freedom], 1).max(0)
 
 
 def compare_folds(data: Trials, question: Question, variation: Variation) -> Folds:
     """The p-value (E7), and the fold change with its interval (E8), of testable counts."""
-    model = tested = question.model._replace(spread=variation.spread)
+    model = question.model._replace(spread=variation.spread)
+    sites = tested = Sites.of(data, model)
     if question.contrasts is not None:
-        tested = for_contrasts(model, question.contrasts)
-    belief = infer_dispersions(data, tested, variation.prior)
+        tested = Sites.of(data, for_contrasts(model, question.contrasts))
+    n_tested = tested.model.n_tested
+    belief = infer_dispersions(tested, variation.prior)
     posterior = belief.posterior
     dispersion, precision = belief.working()
-    precision /= _excess_scatter(data, model, dispersion, question.sides)[:, None]
-    found = estimate(data, model, dispersion, by_size=True)
-    test = found if tested is model else estimate(data, tested, dispersion, by_size=True)
+    precision /= _excess_scatter(sites, dispersion, question.sides)[:, None]
+    found = estimate(sites, dispersion, by_size=True)
+    test = found if tested is sites else estimate(tested, dispersion, by_size=True)
 
     logs = np.log(found.padded) * question.scale.span
     weights = largest_contrast(logs, question)
@@ -115,10 +114,10 @@ def compare_folds(data: Trials, question: Question, variation: Variation) -> Fol
     if question.min_difference is not None:
         threshold = question.min_difference * np.log(2)
     share = threshold / np.maximum(np.abs(change), 1e-9)
-    pvalue = tail_probability(test.deviance, share, posterior, precision, tested.n_tested)
+    pvalue = tail_probability(test.deviance, share, posterior, precision, n_tested)
     if variation.minority is not None:
         own = own_precision(data, model, variation.minority, dispersion)
-        pvalue = np.maximum(pvalue, tail_probability(test.deviance, share, *own, tested.n_tested))
+        pvalue = np.maximum(pvalue, tail_probability(test.deviance, share, *own, n_tested))
         margin = np.maximum(margin, sampling_margin(variance, *own))
     return Folds(
         pvalue=pvalue,

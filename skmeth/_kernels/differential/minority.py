@@ -4,11 +4,11 @@ A site's one dispersion is decided by the larger group, while the error of a dif
 the smaller one's. So the smaller group is also judged by a dispersion that is its own.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from skmeth._kernels.differential.design import Regression
 from skmeth._kernels.differential.dispersion import (
     LOG_DISPERSIONS,
     DispersionPrior,
@@ -16,8 +16,10 @@ from skmeth._kernels.differential.dispersion import (
     infer_dispersions,
     learn_prior,
 )
-from skmeth._kernels.differential.glm import Regression, Trials
+from skmeth._kernels.differential.likelihood import discounted
 from skmeth._kernels.differential.question import Question
+from skmeth._kernels.differential.sites import Sites
+from skmeth._kernels.differential.trials import Trials
 
 _IMBALANCE = 2  # the larger group has at least so many times the samples
 
@@ -35,12 +37,12 @@ class Precision(NamedTuple):
 
 
 def learn_minority(data: Trials, question: Question) -> Minority | None:
-    """The prior in (D20) from (s, m) reads, if the groups that are compared are unequal enough."""
+    """The prior in (D20) from s sites, if the groups that are compared are unequal enough."""
     model = question.model
     compared = np.flatnonzero(question.contrast_rows.any(0))
-    sizes = np.bincount(question.sides, data.trials.any(0))[compared]
+    sizes = np.bincount(question.sides, data.cover.by_sample(data.trials) > 0)[compared]
     # Pairs take as many columns as the small group has samples, and most of its variation.
-    n_adjusted = model.matrix.shape[1] - model.n_tested
+    n_adjusted = model.stratum.max() + 1 + model.n_covariates
     if sizes.min() <= n_adjusted or sizes.max() < _IMBALANCE * sizes.min():
         return None
     member = question.sides == compared[sizes.argmin()]
@@ -50,35 +52,31 @@ def learn_minority(data: Trials, question: Question) -> Minority | None:
 def own_precision(
     data: Trials, model: Regression, minority: Minority, dispersion: np.ndarray
 ) -> Precision:
-    """(D20), from (s, m) counts that were fitted at ``dispersion`` (s,)."""
+    """(D20), from s sites that were fitted at ``dispersion`` (s,)."""
     member = minority.member
-    posterior = infer_dispersions(*_alone(data, model, member), minority.prior).posterior
+    posterior = infer_dispersions(Sites.of(*_alone(data, model, member)), minority.prior).posterior
 
-    trials = data.trials
+    cover, trials = data.cover, data.trials
     if not model.binomial:  # the reads that each cell would have at the site's pooled rate
         sizes = exposure(data, model)
-        trials = sizes * (data.events.sum(1) / sizes.sum(1))[:, None]
-    worth = partial(_worth, binomial=model.binomial)
-    fitted = np.outer(dispersion, model.spread)
-    small = worth(trials[:, member], fitted[:, member])
-    large = worth(trials[:, ~member], fitted[:, ~member])
-    own = np.hstack([worth(trials[:, member], phi) for phi in np.exp(LOG_DISPERSIONS)])
-    return Precision(posterior, (1 / small + 1 / large) / (1 / own + 1 / large))
-
-
-def _worth(trials: np.ndarray, phi: np.ndarray, *, binomial: bool) -> np.ndarray:
-    """The discounted trials (s, 1) of all the samples, from (D2)."""
-    return (trials * (1 + phi * binomial) / (1 + trials * phi)).sum(1, keepdims=True)
+        trials = sizes * cover.repeat(cover.sum(data.events) / cover.sum(sizes))
+    fitted = cover.repeat(dispersion) * model.spread.take(cover.sample)
+    large, small = cover.by_side(discounted(trials, fitted, binomial=model.binomial), 1 * member)
+    is_own = member.take(cover.sample)
+    cover, trials = cover.keep(is_own), trials[is_own]
+    grid = np.exp(LOG_DISPERSIONS)
+    own = np.array([cover.sum(discounted(trials, phi, binomial=model.binomial)) for phi in grid])
+    return Precision(posterior, ((1 / small + 1 / large) / (1 / own + 1 / large)).T)
 
 
 def _alone(data: Trials, model: Regression, member: np.ndarray) -> tuple[Trials, Regression]:
     """One group's counts, and a model of their mean."""
-    events, trials, offset = (np.ascontiguousarray(each[:, member]) for each in data[:3])
-    n = np.count_nonzero(member)
+    m = len(member)
     mean = model._replace(
-        matrix=np.ones((n, 1)),
-        scenarios=np.ones((1, 1)),
-        members=np.ones((1, n), bool),
-        spread=np.ones(n),
+        stratum=np.zeros(m, np.int64),
+        matrix=np.empty((m, 0)),
+        scenarios=np.empty((1, 0)),
+        members=np.ones((1, m), bool),
+        spread=np.ones(m),
     )
-    return data._replace(events=events, trials=trials, offset=offset), mean
+    return data.keep(member.take(data.cover.sample)), mean

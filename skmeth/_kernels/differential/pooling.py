@@ -1,102 +1,103 @@
 """Pool sites, each compared with itself: (D17) to (D19) in docs/methods/differential.md.
 
-Counts are m samples x s sites here, as in a block, and ``bounds`` (r + 1,) delimits r regions.
+The c cells of s sites become u cells of r regions, which ``bounds`` (r + 1,) delimits.
 """
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
-from skmeth._kernels.differential.glm import Trials
-from skmeth._kernels.differential.sites import TYPICAL_DISPERSION
+from skmeth._kernels.differential.cover import Cover
+from skmeth._kernels.differential.trials import TYPICAL_DISPERSION, Trials, batch_spans
 
 _ROUNDS = 5  # each at least halves the error where two samples share every site
 _SPECK = 1e-9  # of a trial: it keeps every ratio finite, and moves none
 
 
-def pool_sites(
-    events: np.ndarray,
-    trials: np.ndarray,
-    factors: np.ndarray,
-    bounds: np.ndarray,
-    sides: np.ndarray,
-) -> Trials:
-    """(D17) to (D19): binomial counts (r, m) whose offsets undo each sample's choice of sites.
+def pool_sites(data: Trials, factors: np.ndarray, bounds: np.ndarray, sides: np.ndarray) -> Trials:
+    """(D17) to (D19): binomial counts whose offsets undo each sample's choice of sites.
 
     ``factors`` (m,) multiply each sample's odds, and ``sides`` (m,) numbers the groups.
     """
-    share = events / np.maximum(trials, 1)
-    weight = trials / (1 + TYPICAL_DISPERSION * (trials - 1))
-    balanced = _balanced(weight, sides)
-    weight *= balanced > 0
-    alike = _shares_if_alike(share, weight, factors)
-    correction = _site_effects(share - alike, weight, bounds)
+    parts = []
+    for span in batch_spans(data.cover.starts[bounds]):
+        own = bounds[span.start : span.stop + 1]
+        parts.append(_pool(data.take(slice(own[0], own[-1])), factors, own - own[0], sides))
+    return Trials.join(parts)
 
-    total = _sum(balanced, bounds)
-    covered = total > 0
-    total[~covered] = 1
-    observed = _sum(balanced * share, bounds) / total
-    size = total**2 / np.where(covered, _sum(balanced**2 / np.maximum(trials, 1), bounds), np.inf)
-    expected = np.where(covered, _sum(balanced * alike, bounds) / total, 0.5)
+
+def _pool(data: Trials, factors: np.ndarray, bounds: np.ndarray, sides: np.ndarray) -> Trials:
+    data = data.keep(data.cover.repeat(shared_sites(data, sides)))
+    cover = data.cover
+    pooled, unit = cover.merge(bounds)
+    into_units = Cover(cover.starts, unit, len(pooled.sample))  # sites x u
+    share = data.events / data.trials
+    weight = data.trials / (1 + TYPICAL_DISPERSION * (data.trials - 1))
+    site_weight = cover.sum(weight) + _SPECK
+    balanced = _balanced(cover, weight, site_weight, sides)
+    alike = _shares_if_alike(cover, share, weight, factors)
+    correction = _site_effects(into_units.matrix(weight), into_units, weight * (share - alike))
+
+    add = into_units.by_sample
+    total, squares = add(balanced), balanced**2
+    observed = add(balanced * share) / total
+    size = total**2 / add(squares / data.trials)
+    expected = add(balanced * alike) / total
     # The correction is linear, so it is kept from going over half of the way to 0 or 1.
-    shift = _sum(balanced * correction, bounds) / total
+    shift = correction @ into_units.matrix(balanced) / total
     expected += np.clip(shift, -expected / 2, (1 - expected) / 2)
 
-    overall_events = (size * expected).sum(0)
-    overall_rest = factors @ (size * (1 - expected))
-    overall = np.log(np.where(covered.any(0), overall_events, 1) / np.maximum(overall_rest, 1e-300))
-    offset = np.where(covered, special.logit(expected) - overall, 0)
-    pooled = Trials.of(size * np.minimum(observed, 1), size, offset)
-    return pooled._replace(absorbed=_absorbed(weight, balanced, total, size, bounds))
+    overall_events = pooled.repeat(pooled.sum(size * expected))
+    overall_rest = pooled.repeat(pooled.sum(factors[pooled.sample] * size * (1 - expected)))
+    offset = special.logit(expected) - np.log(overall_events / np.maximum(overall_rest, 1e-300))
+
+    # A sample's expected share rests on the levels of its sites, which hold its own reads.
+    region_weight = np.repeat(np.add.reduceat(site_weight, bounds[:-1]), np.diff(bounds))
+    own = (1 / site_weight - 1 / region_weight) @ into_units.matrix(squares) / total**2
+    absorbed = pooled.sum(size * own) / (pooled.sum(size) + _SPECK)
+    found = Trials.of_cells(pooled, size * np.minimum(observed, 1), size, offset)
+    return found._replace(absorbed=absorbed)
 
 
-def _absorbed(
-    weight: np.ndarray,
-    balanced: np.ndarray,
-    total: np.ndarray,
-    size: np.ndarray,
-    bounds: np.ndarray,
+def shared_sites(data: Trials, sides: np.ndarray) -> np.ndarray:
+    """A mask (s,) of the sites in (D17) and (G1): one side alone cannot depart from its site."""
+    covered = [part.cover.count_by_side(sides) > 0 for part in data.batches()]
+    return np.hstack(covered).sum(0) > 1
+
+
+def _balanced(
+    cover: Cover, weight: np.ndarray, site_weight: np.ndarray, sides: np.ndarray
 ) -> np.ndarray:
-    """A sample's expected share rests on the levels of its sites, which hold its own reads."""
-    by_site = weight.sum(0) + _SPECK
-    noise = 1 / by_site - np.repeat(1 / _sum(by_site, bounds), np.diff(bounds))
-    by_sample = _sum(balanced**2 * noise, bounds) / total**2
-    return (size * by_sample).sum(0) / (size.sum(0) + _SPECK)
-
-
-def _sum(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    return np.add.reduceat(values, bounds[:-1], axis=-1)
-
-
-def _balanced(weight: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """A cell counts as far as the other groups cover its site."""
-    by_side = np.eye(sides.max() + 1)[:, sides] @ weight
-    others = (1 - np.eye(len(by_side))) @ by_side
-    return weight * (others / (by_side.sum(0) + _SPECK))[sides]
+    by_side = cover.by_side(weight, sides)
+    others = (1 - np.eye(len(by_side))) @ by_side / site_weight
+    return weight * others.take((sides * len(cover)).take(cover.sample) + cover.site)
 
 
-def _shares_if_alike(share: np.ndarray, weight: np.ndarray, factors: np.ndarray) -> np.ndarray:
+def _shares_if_alike(
+    cover: Cover, share: np.ndarray, weight: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
     """Each cell's mean if all samples had the site's one level."""
     events = weight * share
     rest = weight - events
-    odds = (events.sum(0) + _SPECK) / (factors @ rest + _SPECK)
+    odds = (cover.sum(events) + _SPECK) / (cover.matrix(rest) @ factors + _SPECK)
     if np.ptp(factors) == 0:  # that was exact
-        return factors[0] * odds / (1 + factors[0] * odds)
+        return cover.repeat(factors[0] * odds / (1 + factors[0] * odds))
+    factor = factors.take(cover.sample)
     for _ in range(_ROUNDS):
-        damping = 1 / (1 + factors[:, None] * odds)
-        odds = ((events * damping).sum(0) + _SPECK) / (factors @ (rest * damping) + _SPECK)
-    return special.expit(np.log(factors)[:, None] + np.log(odds))
+        damping = 1 / (1 + factor * cover.repeat(odds))
+        odds = (cover.sum(events * damping) + _SPECK) / (
+            cover.sum(factor * rest * damping) + _SPECK
+        )
+    return 1 - 1 / (1 + factor * cover.repeat(odds))
 
 
-def _site_effects(residual: np.ndarray, weight: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+def _site_effects(weight: sparse.csr_array, cover: Cover, weighted: np.ndarray) -> np.ndarray:
     """What each site's level (s,) is out by, as it holds the departures of those who cover it."""
-    weighted = weight * residual
-    by_site = weighted.sum(0)
-    by_sample = _sum(weighted, bounds)
-    site_weight = weight.sum(0) + _SPECK
-    sample_weight = _sum(weight, bounds) + _SPECK
-    sites = np.zeros(weight.shape[1])
+    by_site, by_unit = cover.sum(weighted), cover.by_sample(weighted)
+    site_weight = cover.sum(weight.data) + _SPECK
+    unit_weight = cover.by_sample(weight.data) + _SPECK
+    sites = np.zeros(len(cover))
     for _ in range(_ROUNDS):
-        samples = (by_sample - _sum(weight * sites, bounds)) / sample_weight
-        spread_out = np.repeat(samples, np.diff(bounds), axis=1)
-        sites = (by_site - np.einsum("ji,ji->i", weight, spread_out)) / site_weight
+        units = (by_unit - sites @ weight) / unit_weight
+        sites = (by_site - weight @ units) / site_weight
     return sites

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.differential.glm import Regression
+from skmeth._kernels.differential.cover import Cover
+from skmeth._kernels.differential.design import Regression
 
 
 class Scale(NamedTuple):
@@ -46,10 +47,10 @@ class Question(NamedTuple):
             return self.contrasts
         return from_the_first(len(self.model.scenarios))
 
-    def is_covered(self, covered: np.ndarray) -> np.ndarray:
-        """Whether (s,) each side has enough samples in a mask (s, m)."""
-        by_side = covered @ np.eye(len(self.least_covered))[self.sides]
-        return (by_side >= self.least_covered).all(1)
+    def is_covered(self, cover: Cover) -> np.ndarray:
+        """Whether (s,) each side has enough samples."""
+        by_side = cover.count_by_side(self.sides)
+        return np.logical_and.reduce(by_side >= self.least_covered[: len(by_side), None])
 
 
 def from_the_first(n_scenarios: int) -> np.ndarray:

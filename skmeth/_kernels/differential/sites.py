@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from skmeth._kernels.differential import glm
-from skmeth._kernels.differential.glm import Fit, Regression, Trials
-from skmeth._kernels.numerics import compiled
-
-TYPICAL_DISPERSION = 0.05  # weighs cells until a site's own is known
+from skmeth._kernels.differential.design import Regression
+from skmeth._kernels.differential.glm import Fit, Response
+from skmeth._kernels.differential.information import Coefficients, Rows, factorise
+from skmeth._kernels.differential.likelihood import discounted, log_likelihood
+from skmeth._kernels.differential.trials import TYPICAL_DISPERSION, Trials
 
 # Pseudo-trials for the intercept and each tested column. The first, at the site's own pooled rate,
 # only keep estimates finite. The second, at one half, are Agresti and Caffo's for an interval.
@@ -17,6 +18,39 @@ _INTERVAL_TRIALS = 2.0
 _FAR_LINK = 4.0  # a fit that ended beyond this is a worse start than the pooled rate
 _TRACE = 1e-4  # of an event and of its opposite, so that a pooled rate has a finite link
 _MIN_PIVOT = 1e-3  # between that of a dependent column, 3e-5, and that of one sample in 1e5
+
+
+class Sites(NamedTuple):
+    """The counts, and the r rows that they are fitted as.
+
+    Binomial cells with the same row of X and no offset add up to one, so that two groups are two
+    rows however many their samples.
+    """
+
+    data: Trials
+    model: Regression
+    rows: Rows
+    row: np.ndarray  # (c,): each cell's
+    n_cells: np.ndarray  # (r,)
+    example: np.ndarray  # a sample of each kind of row
+
+    @classmethod
+    def of(cls, data: Trials, model: Regression) -> "Sites":
+        traits = [model.stratum, *model.matrix.T, *model.members]
+        if not model.binomial or data.offset.any():
+            traits.append(np.arange(len(model.stratum)))
+        order = np.lexsort(traits[::-1])
+        is_new = np.r_[True, np.diff(np.array(traits)[:, order]).any(0)]
+        kinds = np.empty_like(order)
+        kinds[order] = np.cumsum(is_new) - 1
+        example = order[is_new]
+        by_site, row = data.cover.merge(kinds=kinds)
+        rows = Rows.of(by_site, model.stratum[example], model.matrix[example])
+        return cls(data, model, rows, row, np.bincount(row).astype(float), example)
+
+    def add(self, values: np.ndarray) -> np.ndarray:
+        """From cells (c,) to rows (r,)."""
+        return np.bincount(self.row, values).astype(float, copy=False)
 
 
 class Profile(NamedTuple):
@@ -37,224 +71,165 @@ class Estimates(NamedTuple):
     converged: np.ndarray  # (s,)
 
 
-@compiled
-def spare_samples(trials: np.ndarray, model: Regression) -> np.ndarray:
-    """The residual degrees of freedom (s,) in (D10), from ``trials`` (s, m).
+def spare_samples(sites: Sites) -> np.ndarray:
+    """The residual degrees of freedom (s,) in (D10).
 
     They are 0 where the covered samples do not determine the tested columns.
     """
-    fit = glm.new_fit(model)
-    p = model.matrix.shape[1]
-    n_adjusted = p - model.scenarios.shape[1]
-    spare = np.zeros(len(trials), np.int64)
-    for i in range(len(trials)):
-        for j in range(trials.shape[1]):
-            fit.weight[j] = trials[i, j] > 0
-            spare[i] += trials[i, j] > 0
-        glm.factorise(model.matrix, fit.weight, p, fit.factor)
-        for a in range(p):
-            if fit.factor[a, a] > _MIN_PIVOT:
-                spare[i] -= 1
-            elif a >= n_adjusted:
-                spare[i] = 0
-                break
-    return spare
+    model = sites.model
+    determined = factorise(sites.rows, sites.n_cells, model.matrix.shape[1]).pivots > _MIN_PIVOT
+    spare = sites.data.cover.sizes - sites.rows.strata.sizes - determined.sum(0)
+    return spare * determined[model.n_covariates :].all(0)
 
 
-@compiled
-def _load(data: Trials, i: int, model: Regression, phi: float, fit: Fit) -> float:
-    """Put site i's discounted counts into ``fit``. Returns their pooled rate per trial."""
-    all_events = _TRACE
-    all_trials = 2 * _TRACE
-    for j in range(len(fit.events)):
-        trials = data.trials[i, j]
-        worth = glm.discount(trials, phi * model.spread[j]) if model.binomial else trials
-        fit.events[j] = worth * data.events[i, j]
-        fit.trials[j] = worth * trials
-        fit.offset[j] = data.offset[i, j]
-        all_events += fit.events[j]
-        all_trials += fit.trials[j]
-    return all_events / all_trials
+def _response(sites: Sites, phi: np.ndarray) -> Response:
+    """The counts at each site's dispersion (s,)."""
+    data, model = sites.data, sites.model
+    own = data.cover.repeat(phi) * model.spread.take(data.cover.sample)
+    offset = sites.add(data.offset) if data.offset.any() else np.zeros(len(sites.n_cells))
+    if not model.binomial:
+        return Response(sites.rows, sites.add(data.events), sites.n_cells, offset, sites.add(own))
+    worth = (1 + own) / (1 + data.trials * own)
+    events, trials = sites.add(worth * data.events), sites.add(worth * data.trials)
+    return Response(sites.rows, events, trials, offset, np.empty(0))
 
 
-@compiled
-def _add_pseudo_trials(model: Regression, per_column: float, rate: float, fit: Fit) -> None:
-    """They are shared evenly among the covered samples."""
-    each = per_column * len(model.scenarios) / np.count_nonzero(fit.trials)
-    for j in range(len(fit.events)):
-        if fit.trials[j] > 0:
-            fit.events[j] += each * rate
-            fit.trials[j] += each * model.binomial
+def _pseudo_trials(sites: Sites, per_column: float) -> np.ndarray:
+    """Each cell's (s,): they are shared evenly among the covered samples."""
+    return per_column * len(sites.model.scenarios) / np.maximum(sites.data.cover.sizes, 1)
 
 
-@compiled
-def _add_pseudo_reads(model: Regression, fit: Fit) -> None:
+def _with_trials(
+    sites: Sites, response: Response, per_column: float, rate: np.ndarray | float
+) -> Response:
+    each, repeat = _pseudo_trials(sites, per_column), sites.rows.by_site.repeat
+    response = response._replace(events=response.events + repeat(each * rate) * sites.n_cells)
+    if sites.model.binomial:
+        return response._replace(trials=response.trials + repeat(each) * sites.n_cells)
+    return response
+
+
+def _stabilised(sites: Sites, response: Response) -> Response:
+    by_site = sites.rows.by_site
+    rate = (by_site.sum(response.events) + _TRACE) / (by_site.sum(response.trials) + 2 * _TRACE)
+    return _with_trials(sites, response, _STABILISING_TRIALS, np.minimum(rate, 1))
+
+
+def _with_reads(sites: Sites, response: Response) -> Response:
     """One for each group, shared by size, so that every library's rate rises alike."""
-    total = 0.0
-    for j in range(len(fit.events)):
-        total += fit.trials[j] * np.exp(fit.offset[j])
-    for j in range(len(fit.events)):
-        fit.events[j] += len(model.scenarios) * fit.trials[j] * np.exp(fit.offset[j]) / total
+    by_site, size = sites.rows.by_site, np.exp(response.offset)
+    share = size / by_site.repeat(by_site.sum(size))
+    return response._replace(events=response.events + len(sites.model.scenarios) * share)
 
 
-@compiled
-def _restart(model: Regression, fit: Fit) -> None:
-    """From the pooled rate, with every other coefficient at 0."""
-    events = exposure = 0.0
-    for j in range(len(fit.events)):
-        # A binomial's events are to the rest of its trials as a count is to its one trial.
-        rest = fit.trials[j] - fit.events[j] * model.binomial
-        events += fit.events[j]
-        exposure += rest if fit.offset[j] == 0 else rest * np.exp(fit.offset[j])
-    fit.beta.fill(0.0)
-    fit.beta[0] = np.log(events / exposure)
+def _fit_at(sites: Sites, phi: float) -> tuple[Response, Fit]:
+    response = _stabilised(sites, _response(sites, np.full(sites.data.n_sites, phi)))
+    return response, glm.solve(response, glm.pooled_start(response))
 
 
-@compiled
-def _begin(data: Trials, i: int, model: Regression, phi: float, fit: Fit) -> None:
-    rate = _load(data, i, model, phi, fit)
-    _add_pseudo_trials(model, _STABILISING_TRIALS, min(rate, 1.0), fit)
-    _restart(model, fit)
+def unweighted_fit(sites: Sites) -> tuple[np.ndarray, np.ndarray]:
+    """For (D7): each cell's mean per trial and its leverage (c,), without overdispersion."""
+    data, model = sites.data, sites.model
+    response, fitted = _fit_at(sites, 0.0)
+    leverage = fitted.weight * fitted.information.variances()
+    pseudo = data.cover.repeat(_pseudo_trials(sites, _STABILISING_TRIALS)) * model.binomial
+    per_trial = (leverage / response.trials).take(sites.row)
+    return fitted.mean.take(sites.row), per_trial * (data.trials + pseudo)
 
 
-@compiled
-def _log_pivots(fit: Fit, start: int, stop: int) -> float:
-    """Half the log determinant of the information on some columns, given those before them."""
-    total = 0.0
-    for a in range(start, stop):
-        total += np.log(fit.factor[a, a])
-    return total
-
-
-@compiled
-def _weigh(model: Regression, trials: np.ndarray, mean: np.ndarray, phi: float, fit: Fit) -> None:
-    for j in range(len(trials)):
-        fit.weight[j] = glm.cell_weight(model.binomial, trials[j], mean[j], phi * model.spread[j])
-    glm.factorise(model.matrix, fit.weight, len(fit.beta), fit.factor)
-
-
-@compiled
-def unweighted_fit(data: Trials, model: Regression) -> tuple[np.ndarray, np.ndarray]:
-    """For (D7): each cell's mean per trial and its leverage (s, m), without overdispersion."""
-    fit = glm.new_fit(model)
-    p = len(fit.beta)
-    mean = np.empty(data.events.shape)
-    leverage = np.empty(data.events.shape)
-    for i in range(len(mean)):
-        _begin(data, i, model, 0.0, fit)
-        glm.solve(model, p, 0.0, fit)
-        for j in range(len(fit.mean)):
-            for a in range(p):
-                fit.step[a] = model.matrix[j, a]
-            mean[i, j] = fit.mean[j]
-            leverage[i, j] = fit.weight[j] * glm.whiten(fit.factor, p, fit.step)
-    return mean, leverage
-
-
-@compiled
-def profile(data: Trials, model: Regression, dispersions: np.ndarray) -> Profile:
+def profile(sites: Sites, dispersions: np.ndarray) -> Profile:
     """The adjusted likelihood (D5) and the information (D10), at ascending ``dispersions`` (g,)."""
-    fit = glm.new_fit(model)
-    p = len(fit.beta)
-    n_tested = model.scenarios.shape[1]
-    likelihood = np.zeros((len(data.events), len(dispersions)))
-    information = np.zeros(likelihood.shape)
-    pooled = np.empty(len(fit.mean))
-    for i in range(len(likelihood)):
-        trials = data.trials[i]
-        _begin(data, i, model, TYPICAL_DISPERSION, fit)
-        if not model.binomial:
-            for j in range(len(pooled)):
-                pooled[j] = np.exp(fit.beta[0] + fit.offset[j])
-        glm.solve(model, p, TYPICAL_DISPERSION, fit)
-        glm.add_log_likelihood(model, data.events[i], trials, fit.mean, dispersions, likelihood[i])
-        for g, phi in enumerate(dispersions):
-            _weigh(model, trials, fit.mean, phi, fit)
-            tested = _log_pivots(fit, p - n_tested, p)
-            likelihood[i, g] -= _log_pivots(fit, 0, p - n_tested) + tested
-            if not model.binomial:  # at its own mean, a group without reads would ignore phi
-                _weigh(model, trials, pooled, phi, fit)
-                tested = _log_pivots(fit, p - n_tested, p)
-            information[i, g] = 2 * tested / n_tested
+    data, model, rows = sites.data, sites.model, sites.rows
+    p = model.matrix.shape[1]
+    response, fitted = _fit_at(sites, TYPICAL_DISPERSION)
+    mean = fitted.mean.take(sites.row)
+    likelihood = log_likelihood(data, model, mean, dispersions)
+    information = np.empty(likelihood.shape)
+
+    spread = model.spread.take(data.cover.sample)
+    size, variance = data.trials, fitted.mean * (1 - fitted.mean)
+    if not model.binomial:
+        size, variance = mean, np.ones(len(variance))
+        exposure = np.exp(data.offset)
+        rate = rows.by_site.sum(response.events) / data.cover.sum(exposure)
+        pooled = exposure * data.cover.repeat(rate)
+    for g, phi in enumerate(dispersions):
+        worth = sites.add(discounted(size, phi * spread, binomial=model.binomial))
+        found = factorise(rows, worth * variance, p)
+        likelihood[:, g] -= rows.strata.sum(np.log(found.roots)) + np.log(found.pivots).sum(0)
+        if not model.binomial:  # at its own mean, a group without reads would ignore phi
+            found = factorise(rows, sites.add(discounted(pooled, phi * spread, binomial=False)), p)
+        tested = np.log(found.pivots[model.n_covariates :])
+        information[:, g] = 2 * tested.sum(0) / max(model.n_tested, 1)
     return Profile(likelihood, information)
 
 
-@compiled
-def _rate(model: Regression, scenario: int, fit: Fit, gradient: np.ndarray) -> float:
-    """(D12): the mean rate of the covered samples if all were in one scenario, and its gradient."""
-    p = len(gradient)
-    n_adjusted = p - model.scenarios.shape[1]
-    row = fit.step
-    for a in range(n_adjusted, p):
-        row[a] = model.scenarios[scenario, a - n_adjusted]
-    total = covered = 0.0
-    gradient.fill(0.0)
-    for j in range(len(fit.trials)):
-        if fit.trials[j] == 0 or not model.members[scenario, j]:
-            continue
-        for a in range(n_adjusted):
-            row[a] = model.matrix[j, a]
-        eta = 0.0
-        for a in range(p):
-            eta += row[a] * fit.beta[a]
-        odds = np.exp(min(eta, glm.MAX_LINK))
-        rate = odds / (1 + odds) if model.proportion else odds
-        slope = rate / (1 + odds) if model.proportion else odds
-        for a in range(p):
-            gradient[a] += slope * row[a]
-        total += rate
-        covered += 1
-        if n_adjusted == 1:  # without covariates, all samples give the same
-            break
-    for a in range(p):
-        gradient[a] /= covered
-    return total / covered
+def _rates(sites: Sites, at: Coefficients, scenario: int) -> tuple[np.ndarray, np.ndarray]:
+    """(D12): the mean rate (s,) of the covered samples if all were in one scenario.
+
+    Also each row's part (r,) in its slope along the linear predictor.
+    """
+    model, rows = sites.model, sites.rows
+    adjusted, tested = np.split(at.slopes, [model.n_covariates])
+    shift = rows.strata.repeat(model.scenarios[scenario] @ tested)
+    odds = np.exp(np.minimum(rows.predict(at.intercepts + shift, adjusted), glm.MAX_LINK))
+    rest = 1 / (1 + odds) if model.proportion else 1.0
+    members = sites.n_cells * model.members[scenario, sites.example].take(rows.by_site.sample)
+    parts = members * odds * rest
+    with np.errstate(invalid="ignore"):  # a region may have no member that is covered
+        n_members = rows.by_site.sum(members)
+        return rows.by_site.sum(parts) / n_members, parts * rest / rows.by_site.repeat(n_members)
 
 
-@compiled
-def estimate(
-    data: Trials, model: Regression, dispersion: np.ndarray, by_size: bool = False
-) -> Estimates:
+def _with_covariance(sites: Sites, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """The rates (s, k) and their covariance (s, k, k), by the delta method."""
+    model, rows = sites.model, sites.rows
+    at, information = fit.at, fit.information
+    k = len(model.scenarios)
+    rates, covariance = np.empty((k, sites.data.n_sites)), np.empty((k, k, sites.data.n_sites))
+    gradients = []
+    for g, scenario in enumerate(model.scenarios):
+        rates[g], slope = _rates(sites, at, g)
+        sums = rows.sums(slope, model.n_covariates)
+        gradients.append(information.whiten(np.vstack([sums, np.outer(scenario, sums[0])])))
+        for h, other in enumerate(gradients):
+            covariance[g, h] = covariance[h, g] = information.product(gradients[g], other)
+    return rates.T, covariance.T
+
+
+def estimate(sites: Sites, dispersion: np.ndarray, *, by_size: bool = False) -> Estimates:
     """The deviance (D9), the rates (D12) and the makings of (D13), at each ``dispersion`` (s,).
 
     With ``by_size``, the padding of counts follows their libraries' sizes, as in (E8).
     """
-    fit = glm.new_fit(model)
-    p = len(fit.beta)
-    s, k = len(dispersion), len(model.scenarios)
-    out = Estimates(
-        deviance=np.empty(s),
-        trials=np.empty(s),
-        rates=np.empty((s, k)),
-        padded=np.empty((s, k)),
-        covariance=np.zeros((s, k, k)),
-        converged=np.empty(s, np.bool_),
-    )
-    gradients = np.empty((k, p))
-    for i, phi in enumerate(dispersion):
-        _begin(data, i, model, phi, fit)
-        null = glm.solve(model, p - model.scenarios.shape[1], phi, fit)
-        before = glm.quasi_log_likelihood(model, phi, fit)
-        full = glm.solve(model, p, phi, fit)
-        out.deviance[i] = max(2 * (glm.quasi_log_likelihood(model, phi, fit) - before), 0.0)
-        out.trials[i] = fit.trials.sum()
-        for g in range(k):
-            out.rates[i, g] = _rate(model, g, fit, gradients[g])
+    model = sites.model
+    counted = _response(sites, dispersion)
+    response = _stabilised(sites, counted)
+    start = glm.pooled_start(response)
+    null = glm.solve(response, start._replace(slopes=start.slopes[: model.n_covariates]))
+    start.slopes[: model.n_covariates] = null.at.slopes
+    full = glm.solve(response, start._replace(intercepts=null.at.intercepts))
+    after, before = (glm.quasi_log_likelihood(response, fit.mean) for fit in (full, null))
 
-        _load(data, i, model, phi, fit)
-        if by_size:
-            _add_pseudo_reads(model, fit)
-        else:
-            _add_pseudo_trials(model, _INTERVAL_TRIALS, 0.5, fit)
-        if np.abs(fit.beta).max() > _FAR_LINK:
-            _restart(model, fit)
-        padded = glm.solve(model, p, phi, fit)
-        for g in range(k):
-            out.padded[i, g] = _rate(model, g, fit, gradients[g])
-            glm.whiten(fit.factor, p, gradients[g])
-            for h in range(g + 1):
-                for a in range(p):
-                    out.covariance[i, g, h] += gradients[g, a] * gradients[h, a]
-                out.covariance[i, h, g] = out.covariance[i, g, h]
-        out.converged[i] = null and full and padded
-    return out
+    if by_size:
+        padded = _with_reads(sites, counted)
+    else:
+        padded = _with_trials(sites, counted, _INTERVAL_TRIALS, 0.5)
+    centre = glm.solve(padded, _nearer_start(padded, full.at))
+    return Estimates(
+        np.maximum(2 * (after - before), 0),
+        sites.rows.by_site.sum(response.trials),
+        np.transpose([_rates(sites, full.at, g)[0] for g in range(len(model.scenarios))]),
+        *_with_covariance(sites, centre),
+        null.converged & full.converged & centre.converged,
+    )
+
+
+def _nearer_start(response: Response, ended: Coefficients) -> Coefficients:
+    """Where a fit to similar counts ``ended``, or the pooled rates at a site where that is far."""
+    strata = response.rows.strata
+    is_far = (np.abs(ended.slopes) > _FAR_LINK).any(0)
+    is_far[strata.site[np.abs(ended.intercepts) > _FAR_LINK]] = True
+    pooled = glm.pooled_start(response).intercepts
+    intercepts = np.where(strata.repeat(is_far), pooled, ended.intercepts)
+    return Coefficients(intercepts, ended.slopes * ~is_far)

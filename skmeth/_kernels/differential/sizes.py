@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmeth._kernels.differential.sites import TYPICAL_DISPERSION
+from skmeth._kernels.differential.trials import TYPICAL_DISPERSION
 from skmeth._kernels.distributions import ratio
 
 _WILD = 4  # times the median scatter: beyond it, a site differs in single samples

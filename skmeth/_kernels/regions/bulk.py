@@ -6,7 +6,7 @@ import numpy as np
 
 from skmeth._kernels.bisulfite.linkage import REGION_LAGS, learn_linkage, pair_sites
 from skmeth._kernels.bisulfite.regions import READ_LENGTHS
-from skmeth._kernels.differential.glm import Trials
+from skmeth._kernels.differential.trials import Trials
 from skmeth._kernels.distributions import ratio
 from skmeth._kernels.regions.cells import Cells
 
@@ -29,23 +29,21 @@ class Dependence(NamedTuple):
         return self.duplication * repeats
 
 
-def learn_dependence(
-    data: Trials, cells: Cells, loci: np.ndarray, libraries: np.ndarray, bisulfite: bool
-) -> Dependence:
-    """(G15), from the (s, m) counts and cells of sites at ``loci`` that two ``libraries`` cover."""
-    duplication = _duplication(cells, libraries, bisulfite)
+def learn_dependence(data: Trials, cells: Cells, loci: np.ndarray, bisulfite: bool) -> Dependence:
+    """(G15), from the counts and cells of sites at ``loci`` (s,), of two libraries at each."""
+    duplication = _duplication(cells, bisulfite)
     if not bisulfite:
         return Dependence(duplication)
     pairs = pair_sites(np.abs(np.diff(loci, prepend=np.inf)), REGION_LAGS)
     trials = data.trials.astype(np.int64)
-    linkage = [learn_linkage(data.events[:, j], trials[:, j], pairs) for j in libraries]
+    linkage = [learn_linkage(data.events[j::2], trials[j::2], pairs) for j in range(2)]
     return Dependence(duplication, tuple(np.mean(linkage, axis=0)))
 
 
-def _duplication(cells: Cells, libraries: np.ndarray, bisulfite: bool) -> float:
+def _duplication(cells: Cells, bisulfite: bool) -> float:
     """A real difference is much the same at the next site, and the noise of copied reads is not."""
-    difference = np.diff(cells.residual[:, libraries])[:, 0]
-    scaled = difference / np.sqrt((1 / cells.exposure[:, libraries]).sum(1))
+    difference = cells.residual[1::2] - cells.residual[::2]
+    scaled = difference / np.sqrt(cells.cover.sum(1 / cells.exposure))
     expected = cells.rate * (1 - cells.rate * bisulfite)
     runs = np.arange(0, len(scaled) - _RUN, _RUN)
     if not len(runs):

@@ -1,11 +1,11 @@
 """From the best windows to regions that do not overlap, with their edges at single sites."""
 
+from math import inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.loops import step
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.loops import loop, step
 
 _DROP = 1.5  # in log-likelihood: an edge gives up once the sites beyond are this much against it
 _ROUNDS = 2  # the second has the effect of the first one's region, and no longer the window's
@@ -32,18 +32,22 @@ class Profile(NamedTuple):
     loci: np.ndarray
 
 
-@compiled
 def grow(seeds: Seeds, sites: Profile) -> np.ndarray:
     """(G11): the seed (s,) that each site ends with, or FREE."""
     owner = np.full(len(sites.loci), FREE)
-    effect = np.empty(sites.score.shape[1])
+    _grow(seeds, sites, np.empty(sites.score.shape[1]), owner)
+    return owner
+
+
+@loop
+def _grow(seeds: Seeds, sites: Profile, effect: np.ndarray, owner: np.ndarray) -> None:
     for r in range(len(seeds.first)):
         first, last = seeds.first[r], seeds.last[r]
         i = first
         while i < last and _is_open(seeds, r, owner[i]):
             i += 1
         fills = i < last
-        if fills and np.isinf(seeds.least_fill[r]):
+        if fills and seeds.least_fill[r] == inf:
             continue
         for _ in range(_ROUNDS):
             along = _estimate(seeds, r, sites, owner, first, last, effect)
@@ -51,12 +55,12 @@ def grow(seeds: Seeds, sites: Profile) -> np.ndarray:
                 last = first
                 break
             first, last = _best_run(seeds, r, sites, owner, effect, first, last)
-            first = _extend(seeds, r, sites, owner, effect, first, -1)
-            last = _extend(seeds, r, sites, owner, effect, last - 1, 1) + 1
+            for way in (-1, 1):
+                edge = _extend(seeds, r, sites, owner, effect, first if way < 0 else last - 1, way)
+                first, last = (edge, last) if way < 0 else (first, edge + 1)
         for i in range(first, last):
             if _is_open(seeds, r, owner[i]):
                 owner[i] = r
-    return owner
 
 
 @step
@@ -91,8 +95,8 @@ def _estimate(
                 information += sites.information[i, b]
         effect[b] = score / information
         along += effect[b] * seeds.effect[r, b]
-        length += seeds.effect[r, b] ** 2
-    return along / np.sqrt(length)
+        length += seeds.effect[r, b] * seeds.effect[r, b]
+    return along / sqrt(length)
 
 
 @step
@@ -136,17 +140,17 @@ def _extend(
     owner: np.ndarray,
     effect: np.ndarray,
     edge: int,
-    step: int,
+    way: int,
 ) -> int:
     """Walk on from the site ``edge``, and return the site at which the gains peak."""
     best = total = 0.0
-    i = edge + step
+    i = edge + way
     while 0 <= i < len(owner) and total > best - _DROP * seeds.noise[r]:
-        near = abs(sites.loci[i] - sites.loci[i - step]) <= seeds.max_gap[r]
+        near = abs(sites.loci[i] - sites.loci[i - way]) <= seeds.max_gap[r]
         if not (near and _is_open(seeds, r, owner[i])):
             break
         total += _gain(sites, effect, i)
         if total > best:
             best, edge = total, i
-        i += step
+        i += way
     return edge

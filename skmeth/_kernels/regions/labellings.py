@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from skmeth._kernels.differential.design import ROUNDING, within_strata
 from skmeth._kernels.differential.question import Question
 
 _CANDIDATES = 200  # of each family; 4 against 4 has only 18 balanced ones to find
@@ -17,6 +18,7 @@ _SAME = 0.9  # a squared correlation at which a second decoy adds little
 class Columns(NamedTuple):
     """The model matrix, turned so that ``tested`` has the contrasts, each given those before it."""
 
+    stratum: np.ndarray  # (m,)
     adjusted: np.ndarray  # (m, p)
     tested: np.ndarray  # (m, k)
     to_contrasts: np.ndarray  # (k, k), from their coefficients
@@ -35,18 +37,16 @@ def split_columns(question: Question, weight: np.ndarray) -> Columns:
     contrasts = question.contrast_rows @ model.scenarios
     adjusted = np.column_stack([others, trait @ linalg.null_space(contrasts)])
     tested = trait @ np.linalg.pinv(contrasts)
-    triangle = np.linalg.qr(_whitened(tested, adjusted, weight), mode="r")
+    triangle = np.linalg.qr(_whitened(tested, adjusted, model.stratum, weight), mode="r")
     turn = np.linalg.inv(triangle / np.diag(triangle)[:, None])
-    return Columns(adjusted, tested @ turn, turn)
+    return Columns(model.stratum, adjusted, tested @ turn, turn)
 
 
-def within_pairs(adjusted: np.ndarray, pair: np.ndarray) -> np.ndarray:
-    """The covariates (c, m) of (G4) that are left once each pair has a level of its own."""
-    sums = np.zeros((pair.max() + 1, adjusted.shape[1]))
-    np.add.at(sums, pair, adjusted)
-    centred = adjusted - sums[pair] / np.bincount(pair)[pair, None]
+def covariates_of(columns: Columns) -> np.ndarray:
+    """The covariates (c, m) of (G4) that are left once each stratum has a level of its own."""
+    centred = within_strata(columns.adjusted, columns.stratum)
     directions, sizes, _ = np.linalg.svd(centred, full_matrices=False)
-    return np.ascontiguousarray(directions[:, sizes > 1e-8].T)
+    return np.ascontiguousarray(directions[:, sizes > ROUNDING].T)
 
 
 def choose_decoys(
@@ -61,12 +61,13 @@ def choose_decoys(
     order = np.argsort(weight, kind="stable")  # the draws then owe nothing to the user's order
     adjusted, tested = columns.adjusted[order], columns.tested[order]
     side, pair, weight = side[order], _renumber(pair[order]), weight[order]
-    true = _whitened(tested, adjusted, weight)
+    stratum = columns.stratum[order]
+    true = _whitened(tested, adjusted, stratum, weight)
     signs = _flips(side, pair, rng)[:, :, None] * np.ones_like(true)
     shuffled = tested[_shuffles(pair, rng)]
     candidates = np.concatenate([signs * true / np.sqrt(weight)[:, None], shuffled])
 
-    free = _whitened(candidates, adjusted, weight)
+    free = _whitened(candidates, adjusted, stratum, weight)
     bases, triangles = np.linalg.qr(free)
     kept = (np.diagonal(triangles, axis1=1, axis2=2) ** 2 / (true**2).sum(0)).min(1)
     leak = _overlap(np.linalg.qr(true)[0], bases)
@@ -88,11 +89,13 @@ def choose_decoys(
     )
 
 
-def _whitened(columns: np.ndarray, adjusted: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def _whitened(
+    columns: np.ndarray, adjusted: np.ndarray, stratum: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
     """What is left of ``columns`` (..., m, k) after adjusting, times the root of the weights."""
     root = np.sqrt(weight)[:, None]
-    basis = np.linalg.qr(adjusted * root)[0]
-    scaled = columns * root
+    basis = np.linalg.qr(within_strata(adjusted, stratum, weight) * root)[0]
+    scaled = within_strata(columns, stratum, weight) * root
     return scaled - basis @ (basis.T @ scaled)
 
 

@@ -6,30 +6,34 @@ import numpy as np
 
 from skmeth._kernels.differential.allowance import Ends
 from skmeth._kernels.differential.comparison import bias_of
+from skmeth._kernels.differential.design import Regression
 from skmeth._kernels.differential.dispersion import learn_spread
-from skmeth._kernels.differential.glm import Trials
+from skmeth._kernels.differential.pooling import shared_sites
 from skmeth._kernels.differential.question import Question
-from skmeth._kernels.regions.adjustment import adjust_sites
+from skmeth._kernels.differential.trials import Trials
+from skmeth._kernels.regions.adjustment import adjusted_cells
 from skmeth._kernels.regions.bulk import Dependence, learn_dependence
-from skmeth._kernels.regions.cells import Cells, running_sums, to_cells
+from skmeth._kernels.regions.cells import to_cells
 from skmeth._kernels.regions.evidence import expected_effects
-from skmeth._kernels.regions.labellings import choose_decoys, split_columns, within_pairs
-from skmeth._kernels.regions.regression import Layout, fit_windows
+from skmeth._kernels.regions.labellings import choose_decoys, covariates_of, split_columns
+from skmeth._kernels.regions.regression import Fits, Layout, fit_windows
 from skmeth._kernels.regions.scatter import FIRST_GUESS, learn_bulk, learn_scatter
-from skmeth._kernels.regions.search import Search, shared_sites
-from skmeth._kernels.regions.tilts import learn_tilts
+from skmeth._kernels.regions.search import Search
+from skmeth._kernels.regions.tilts import Tilts, Totals, learn_tilts
+from skmeth._kernels.regions.values import running_sums
 from skmeth._kernels.regions.windows import SIZES, Reach, Windows, list_windows
 
 TILE_SITES = 12  # about the sites of a typical region
 _WINDOWS_OF_A_SIZE = 2500  # hundreds at each common rate, which fix a prior of three parameters
+_SITES_AT_ONCE = 4 * SIZES[-1]  # so that few are summed twice, for the windows that straddle a cut
 
 
 class Sample(NamedTuple):
     """The pieces that are learned from."""
 
-    sites: Trials
+    sites: Trials  # those that more than one side covers
     loci: np.ndarray
-    tiles: Trials  # the same, pooled over each TILE_SITES
+    tiles: Trials  # all sites, pooled over each TILE_SITES
 
 
 def learn_search(
@@ -43,29 +47,28 @@ def learn_search(
 ) -> Search:
     """(G2), (G8) and (G13), with ``n_decoys`` of each family. ``pair`` (m,) numbers the pairs."""
     model = question.model
-    shared = shared_sites(sample.sites, question.sides)
-    data, loci = sample.sites.take(shared), sample.loci[shared]
-    cells = to_cells(data, model)
+    data, loci = sample.sites, sample.loci
+    totals = Totals.of(to_cells(part, model) for part in data.batches())
     spread = learn_spread(sample.tiles, model, question.sides) if question.grouped else model.spread
-    weight = _typical_weights(cells, spread)
+    weight = _typical_weights(totals.worth / len(loci), spread)
     columns = split_columns(question, weight)
-    tilts = learn_tilts(cells, columns.adjusted, columns.tested, question.scale.log_sd)
+    tilts = learn_tilts(totals, columns, question.scale.log_sd)
 
-    covariates = within_pairs(columns.adjusted, pair)
+    covariates = covariates_of(columns)
+    batch = np.zeros_like(pair) if pair.any() else model.stratum
     trait = np.ascontiguousarray(columns.tested.T[None])
     flips = np.array([False])
-    layout = Layout(pair, covariates, trait, flips, question.sides, question.least_covered, spread)
+    layout = Layout(
+        model.stratum, covariates, trait, flips, question.sides, question.least_covered, spread
+    )
     tiles = sample.tiles.take(shared_sites(sample.tiles, question.sides))
     effects = expected_effects(question, to_cells(tiles, model).rate)
-    libraries = np.flatnonzero(~np.isnan(question.scale.log_sd))
-    unreplicated = len(libraries) == 2
+    unreplicated = np.count_nonzero(~np.isnan(question.scale.log_sd)) == 2
     reads = Dependence()
     if unreplicated:
-        reads = learn_dependence(data, cells, loci, libraries, model.proportion)
+        reads = learn_dependence(data, to_cells(data, model), loci, model.proportion)
     windows = _some_windows(loci, reach, reads)
-    sums = running_sums(adjust_sites(tilts.level(cells), covariates))
-    fits = fit_windows(sums, windows, layout, FIRST_GUESS, 0.0)
-    scale = windows.scale[fits.window]
+    fits, scale = _fit_in_parts(data, model, windows, layout, tilts, batch)
     scatter = (
         learn_bulk(fits, scale, effects.typical) if unreplicated else learn_scatter(fits, scale)
     )
@@ -79,6 +82,7 @@ def learn_search(
         reach=reach,
         reads=reads,
         layout=layout,
+        batch=batch,
         families=decoys.families,
         bias=bias,
         tilts=tilts,
@@ -88,9 +92,30 @@ def learn_search(
     )
 
 
-def _typical_weights(cells: Cells, spread: np.ndarray) -> np.ndarray:
+def _fit_in_parts(
+    data: Trials,
+    model: Regression,
+    windows: Windows,
+    layout: Layout,
+    tilts: Tilts,
+    batch: np.ndarray,
+) -> tuple[Fits, np.ndarray]:
+    """The windows' fits and scales, with running sums over only a part of the sites at a time."""
+    fits, scales = [], []
+    part = windows.first // _SITES_AT_ONCE
+    for own in (windows.take(part == each) for each in np.unique(part)):
+        first = own.first.min()
+        some = data.take(slice(first, own.last.max()))
+        sums = running_sums(adjusted_cells(some, model, tilts, layout.covariates, batch))
+        own = own._replace(first=own.first - first, last=own.last - first)
+        fits.append(fit_windows(sums, own, layout, FIRST_GUESS, 0.0))
+        scales.append(own.scale[fits[-1].window])
+    return Fits(*map(np.concatenate, zip(*fits, strict=True))), np.concatenate(scales)
+
+
+def _typical_weights(worth: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """(G4) in an average window. A failed library keeps a speck, so that it can be divided by."""
-    exposure = TILE_SITES * cells.worth.mean(0) + 1e-6
+    exposure = TILE_SITES * worth + 1e-6
     return 1 / (1 / exposure + np.interp(TILE_SITES, SIZES, FIRST_GUESS) * spread)
 
 

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import special
 
 from skmeth._kernels.differential.allowance import Bias
+from skmeth._kernels.differential.design import Regression
 from skmeth._kernels.differential.effects import Report, largest_effect, report, widening
-from skmeth._kernels.differential.glm import Regression, Trials
 from skmeth._kernels.differential.question import Question
-from skmeth._kernels.differential.sites import estimate
+from skmeth._kernels.differential.sites import Sites, estimate
+from skmeth._kernels.differential.trials import Trials
 from skmeth._kernels.regions.cells import to_cells
 
 _DISPERSIONS = (1e-4, 15)  # as far as those of (D6) reach
@@ -26,8 +27,9 @@ class Known(NamedTuple):
 
 
 def measure(data: Trials, known: Known, question: Question, bias: Bias) -> Report:
-    """(G16) and (G17), from pooled (r, m) counts."""
-    found = estimate(data, question.model, _dispersion(data, question.model, known.scatter))
+    """(G16) and (G17), from pooled counts."""
+    dispersion = _dispersion(data, question.model, known.scatter)
+    found = estimate(Sites.of(data, question.model), dispersion)
     effect = largest_effect(found, question)
     error = np.sqrt(effect.variance) * widening(question)
     freedom = 1 / np.clip(known.per_df, 1e-9, 1)
@@ -45,6 +47,6 @@ def _dispersion(data: Trials, model: Regression, scatter: np.ndarray) -> np.ndar
         return np.clip(scatter, *_DISPERSIONS)
     relative = scatter / to_cells(data, model).rate
     if model.binomial:
-        share = data.events.sum(1) / data.trials.sum(1)
+        share = data.cover.sum(data.events) / data.cover.sum(data.trials)
         relative *= share * (1 - share)
     return np.clip(relative, *_DISPERSIONS)

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._kernels.loops import loop, step
-from skmeth._kernels.regions.cells import Sums
+from skmeth._kernels.regions.projection import Room, plan_columns, project_tiles
+from skmeth._kernels.regions.values import LANES, Batch, Sums, Tiles, fill_tiles
 from skmeth._kernels.regions.windows import Windows
 
-_DEPENDENT = 1e-9  # the share of a column that is left, by rounding, once others explain it
-_BATCH = 64  # windows are fitted side by side, as samples are too few to fill a vector unit
+_BATCH_VALUES = 2**16  # those of a batch of windows stay in the cache
+_SPARSE = 4  # samples for each that has reads at a site: from here on, packing pays
 
 
 class Layout(NamedTuple):
-    """The samples. Pairs are kept apart from the covariates, so that time is linear in them."""
+    """The samples. Strata are kept apart from the covariates, so that time is linear in them."""
 
-    pair: np.ndarray  # (m,) numbers from 0; all 0 for one intercept
+    stratum: np.ndarray  # (m,) numbers from 0; all 0 for one intercept
     covariates: np.ndarray  # (c, m)
     tested: np.ndarray  # (d, k, m): the trait's k columns, and then each decoy's
     flips: np.ndarray  # (d,): whether those are signs for the trait's columns, once adjusted
@@ -38,248 +38,102 @@ class Fits(NamedTuple):
     rate: np.ndarray
     noise: np.ndarray
 
-    @property
-    def explained(self) -> np.ndarray:
-        return np.einsum("ik,ik,ik->i", self.effect, self.effect, self.information)
-
     def take(self, rows: np.ndarray | slice) -> "Fits":
         return Fits(*(each[rows] for each in self))
 
 
-class _Batch(NamedTuple):
-    """Room for b windows. They are the last axis of each array."""
+class _Projected(NamedTuple):
+    """All labellings in n windows, which lie in t tiles."""
 
-    weight: np.ndarray  # (m, b)
-    share: np.ndarray  # (m, b): of each value's variance that is scatter
-    pair_weight: np.ndarray  # (pairs, b)
-    # The covariates, the values and one labelling, each less what the rows before it explain.
-    basis: np.ndarray  # (c + 1 + k, m, b)
-    norm: np.ndarray  # (c + 1 + k, b): their sums of squares
-    trait: np.ndarray  # (k, m, b): the trait's own rows of the basis
-    score: np.ndarray  # (k, b): the labelling's products with the values
-    freedom: np.ndarray  # (b,); -1 if too few samples are covered
-    mean_share: np.ndarray
-    rate: np.ndarray
-    noise: np.ndarray
-    explained: np.ndarray  # by the labelling; NaN where the covered samples cannot tell
-    # Scratch
-    covered: np.ndarray  # (sides, b)
-    means: np.ndarray  # (pairs, b)
-    before: np.ndarray
-    slope: np.ndarray
-
-    @classmethod
-    def empty(cls, layout: Layout) -> "_Batch":
-        _, k, m = layout.tested.shape
-        rows = len(layout.covariates) + 1 + k
-        pairs, sides = layout.pair.max() + 1, len(layout.least_covered)
-        lengths = {"weight": [m], "share": [m], "basis": [rows, m], "norm": [rows], "score": [k]}
-        lengths |= {"pair_weight": [pairs], "means": [pairs], "covered": [sides], "trait": [k, m]}
-        return cls(*(np.zeros((*lengths.get(name, ()), _BATCH)) for name in cls._fields))
+    score: np.ndarray  # (t, d, k, LANES)
+    information: np.ndarray  # the same; 0 where the covered samples cannot tell
+    scattered: np.ndarray  # the same: the part of that whose variance is scatter
+    squares: np.ndarray  # (t * LANES,): of the values, less all that is not tested
+    n_adjusted: np.ndarray  # (t * LANES,): the rank of that
+    covered: np.ndarray  # (sides, t * LANES)
+    shares: np.ndarray  # (t * LANES,): the sum of the samples' shares of scatter
+    rate: np.ndarray  # (n,)
+    noise: np.ndarray  # (n,)
 
 
 def fit_windows(
     sums: Sums, windows: Windows, layout: Layout, scatter: np.ndarray, least: float
 ) -> Fits:
     """(G4) to (G6), where a labelling explains ``least`` or more. ``scatter`` is by size."""
-    n = len(windows.first) * len(layout.tested)
-    k = layout.tested.shape[1]
-    # Pages that are never written to take no memory, and most rows are not.
-    room = Fits(*np.empty((2, n), np.int64), *np.empty((2, n, k)), *np.empty((6, n)))
-    n_rows = _fill_fits(sums, windows, layout, scatter, _Batch.empty(layout), least, room)
-    return room.take(slice(n_rows))
+    found = _project(sums, windows, layout, scatter)
+    n_covered = found.covered.sum(0)
+    freedom = n_covered - found.n_adjusted - layout.tested.shape[1]
+    usable = (found.covered >= layout.least_covered[:, None]).all(0) & (freedom >= 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        explained = np.einsum("tdki,tdki->tdi", found.score, found.score / found.information)
+    kept = np.flatnonzero(explained >= least)
+    tile, labelling, lane = np.unravel_index(kept, explained.shape)
+    is_fitted = usable[tile * LANES + lane] & np.isfinite(explained.take(kept))
+    is_fitted &= ~layout.flips[labelling] | np.isfinite(explained[tile, 0, lane])
+    tile, labelling, lane = tile[is_fitted], labelling[is_fitted], lane[is_fitted]
+    window = tile * LANES + lane
+    score, information, scattered = (each[tile, labelling, :, lane] for each in found[:3])
+    return Fits(
+        window=window,
+        labelling=labelling,
+        effect=score / information,
+        information=information,
+        rest=np.maximum(found.squares[window] - explained.take(kept[is_fitted]), 0),
+        freedom=freedom[window],
+        share_of_rest=found.shares[window] / n_covered[window],
+        share_of_effect=(scattered / information).mean(1),
+        rate=found.rate[window],
+        noise=found.noise[window],
+    )
 
 
 def fit_sites(sums: Sums, layout: Layout, scatter: np.ndarray) -> np.ndarray:
     """(G5) at each site alone: the scores and the information (2, d, s, k), or 0 without any."""
-    each = np.arange(len(sums.by_site) - 1)
+    each = np.arange(len(sums.starts) - 1)
     alone = Windows(each, each + 1, np.zeros_like(each), np.ones(len(each)))
-    layout = layout._replace(least_covered=np.zeros_like(layout.least_covered))
-    out = np.empty((2, len(layout.tested), len(each), layout.tested.shape[1]))
-    _fill_sites(sums, alone, layout, scatter, _Batch.empty(layout), out)
-    return out
+    found = _project(sums, alone, layout, scatter)
+    t, d, k, _ = found.score.shape
+    is_known = (found.information > 0).all(2, keepdims=True)
+    out = np.empty((2, d, t, LANES, k))
+    for whole, part in zip(out, found[:2], strict=True):
+        np.multiply(part, is_known, out=whole.transpose(1, 0, 3, 2))
+    return out.reshape(2, d, t * LANES, k)[:, :, : len(each)]
 
 
-@loop
-def _fill_fits(
-    sums: Sums,
-    windows: Windows,
-    layout: Layout,
-    scatter: np.ndarray,
-    batch: _Batch,
-    least: float,
-    out: Fits,
-) -> int:
-    n_labellings, k, m = layout.tested.shape
-    values = len(layout.covariates)
-    row = 0
-    for start in range(0, len(windows.first), _BATCH):
-        n = _load(sums, windows, start, layout, scatter, batch)
-        for labelling in range(n_labellings):
-            _test(layout, labelling, batch)
-            for i in range(n):
-                if not (batch.explained[i] >= least and batch.freedom[i] >= 0):
-                    continue
-                of_effect = 0.0
-                for b in range(k):
-                    a = values + 1 + b
-                    out.effect[row, b] = batch.score[b, i] / batch.norm[a, i]
-                    out.information[row, b] = batch.norm[a, i]
-                    for j in range(m):
-                        leverage = batch.weight[j, i] * batch.basis[a, j, i] ** 2 / batch.norm[a, i]
-                        of_effect += leverage * batch.share[j, i]
-                out.window[row] = start + i
-                out.labelling[row] = labelling
-                out.rest[row] = max(batch.norm[values, i] - batch.explained[i], 0.0)
-                out.freedom[row] = batch.freedom[i]
-                out.share_of_rest[row] = batch.mean_share[i]
-                out.share_of_effect[row] = of_effect / k
-                out.rate[row] = batch.rate[i]
-                out.noise[row] = batch.noise[i]
-                row += 1
-    return row
+def _project(sums: Sums, windows: Windows, layout: Layout, scatter: np.ndarray) -> _Projected:
+    d, k, m = layout.tested.shape
+    c = len(layout.covariates)
+    within = sums.by_site.take(windows.last, axis=1) - sums.by_site.take(windows.first, axis=1)
+    rate, noise = within[1:] / within[0]
+    edges = np.column_stack([windows.first, windows.last])
+    every = Batch(edges, windows.repeats, scatter[windows.scale] * noise)
+    plan = plan_columns(layout.covariates, layout.tested, layout.flips)
 
+    n_tiles = -(-len(edges) // LANES)
+    at_once = max(_BATCH_VALUES // (m * LANES), 1)
+    # A tile's rows each belong to one stratum, so only samples of the same can change places.
+    packed = sums.stride >= _SPARSE and not layout.stratum.any()
+    tiles = Tiles.empty(at_once, m, packed=packed)
+    ends, room = np.empty((2, 3, m)), Room.empty(plan, layout.stratum)
+    counts = np.zeros((n_tiles * LANES, len(layout.least_covered) + 1))
+    out, n_strata = np.empty((n_tiles, len(plan.columns), 3, LANES)), np.zeros((n_tiles, LANES))
+    for first in range(0, n_tiles, at_once):
+        own = slice(first, first + at_once)
+        lanes = slice(own.start * LANES, own.stop * LANES)
+        batch = Batch(*(each[lanes] for each in every))
+        fill_tiles(sums, batch, layout.spread, layout.side, ends, tiles, counts[lanes])
+        project_tiles(tiles, plan, layout.stratum, room, out[own], n_strata[own])
+        tiles.clear()
 
-@loop
-def _fill_sites(
-    sums: Sums, alone: Windows, layout: Layout, scatter: np.ndarray, batch: _Batch, out: np.ndarray
-) -> None:
-    n_labellings, k, _ = layout.tested.shape
-    first_tested = len(layout.covariates) + 1
-    for start in range(0, len(alone.first), _BATCH):
-        n = _load(sums, alone, start, layout, scatter, batch)
-        for labelling in range(n_labellings):
-            _test(layout, labelling, batch)
-            for b in range(k):
-                for i in range(n):
-                    known = batch.explained[i] >= 0
-                    out[0, labelling, start + i, b] = batch.score[b, i] * known
-                    out[1, labelling, start + i, b] = batch.norm[first_tested + b, i] * known
-
-
-@step
-def _load(
-    sums: Sums, windows: Windows, start: int, layout: Layout, scatter: np.ndarray, batch: _Batch
-) -> int:
-    """(G3) and (G4) of the windows from ``start``, less the covariates. Returns how many."""
-    _, k, m = layout.tested.shape
-    values = len(layout.covariates)
-    by_sample, by_site = sums
-    n = min(_BATCH, len(windows.first) - start)
-    batch.covered.fill(0.0)
-    batch.pair_weight.fill(0.0)
-    for i in range(n):
-        first, last = windows.first[start + i], windows.last[start + i]
-        site_weight = by_site[last, 0] - by_site[first, 0]
-        batch.rate[i] = (by_site[last, 1] - by_site[first, 1]) / site_weight
-        batch.noise[i] = (by_site[last, 2] - by_site[first, 2]) / site_weight
-        scattered = scatter[windows.scale[start + i]] * batch.noise[i]
-        n_covered = shares = 0.0
-        for j in range(m):
-            total = by_sample[last, 0, j] - by_sample[first, 0, j]
-            value = weight = share = 0.0
-            if total > 0:
-                each = 1 / total
-                value = (by_sample[last, 1, j] - by_sample[first, 1, j]) * each
-                sampling = (by_sample[last, 2, j] - by_sample[first, 2, j]) * each * each
-                own = scattered * layout.spread[j]
-                weight = 1 / (sampling * windows.repeats[start + i] + own)
-                share = own * weight
-                batch.covered[layout.side[j], i] += 1
-                n_covered += 1
-            batch.basis[values, j, i] = value
-            batch.weight[j, i] = weight
-            batch.share[j, i] = share
-            batch.pair_weight[layout.pair[j], i] += weight
-            shares += share
-        batch.mean_share[i] = shares / n_covered
-        batch.freedom[i] = n_covered - k
-        for side, least in enumerate(layout.least_covered):
-            if batch.covered[side, i] < least:
-                batch.freedom[i] = -1
-
-    for pair in range(len(batch.pair_weight)):
-        for i in range(_BATCH):
-            batch.freedom[i] -= batch.pair_weight[pair, i] > 0
-    for a in range(values):
-        _spread(layout.covariates[a], batch.basis[a])
-        _project(batch, a, layout)
-        for i in range(_BATCH):
-            batch.freedom[i] -= batch.norm[a, i] > 0
-    _project(batch, values, layout)
-    return n
-
-
-@step
-def _test(layout: Layout, labelling: int, batch: _Batch) -> None:
-    """(G5): a labelling's scores, and the squares that it explains."""
-    values = len(layout.covariates)
-    batch.explained.fill(0.0)
-    for b in range(layout.tested.shape[1]):
-        a = values + 1 + b
-        _spread(layout.tested[labelling, b], batch.basis[a])
-        if layout.flips[labelling]:
-            _multiply(batch.basis[a], batch.trait[b])
-        _project(batch, a, layout)
-        if labelling == 0:
-            batch.trait[b].fill(1.0)
-            _multiply(batch.trait[b], batch.basis[a])
-        _products(batch.weight, batch.basis[a], batch.basis[values], batch.score[b])
-        for i in range(_BATCH):
-            norm = batch.norm[a, i]
-            batch.explained[i] += batch.score[b, i] ** 2 / norm if norm > 0 else np.nan
-
-
-@step
-def _project(batch: _Batch, a: int, layout: Layout) -> None:
-    """Take from row ``a`` its pairs' means and the rows before it, but for the values."""
-    weight, row, norm = batch.weight, batch.basis[a], batch.norm[a]
-    means, before, slope = batch.means, batch.before, batch.slope
-    _products(weight, row, row, before)
-    means.fill(0.0)
-    for j, pair in enumerate(layout.pair):
-        for i in range(_BATCH):
-            means[pair, i] += weight[j, i] * row[j, i]
-    for pair in range(len(means)):
-        _divide(means[pair], batch.pair_weight[pair])
-    for j, pair in enumerate(layout.pair):
-        for i in range(_BATCH):
-            row[j, i] -= means[pair, i]
-    for earlier in range(a):
-        if earlier != len(layout.covariates):
-            _products(weight, row, batch.basis[earlier], slope)
-            _divide(slope, batch.norm[earlier])
-            for j in range(len(row)):
-                for i in range(_BATCH):
-                    row[j, i] -= slope[i] * batch.basis[earlier, j, i]
-    _products(weight, row, row, norm)
-    for i in range(_BATCH):
-        norm[i] *= norm[i] > _DEPENDENT * before[i]
-
-
-@step
-def _spread(column: np.ndarray, row: np.ndarray) -> None:
-    for j in range(len(column)):
-        for i in range(_BATCH):
-            row[j, i] = column[j]
-
-
-@step
-def _multiply(row: np.ndarray, other: np.ndarray) -> None:
-    for j in range(len(row)):
-        for i in range(_BATCH):
-            row[j, i] *= other[j, i]
-
-
-@step
-def _products(weight: np.ndarray, one: np.ndarray, other: np.ndarray, out: np.ndarray) -> None:
-    out.fill(0.0)
-    for j in range(len(weight)):
-        for i in range(_BATCH):
-            out[i] += weight[j, i] * one[j, i] * other[j, i]
-
-
-@step
-def _divide(sums: np.ndarray, totals: np.ndarray) -> None:
-    for i in range(_BATCH):
-        sums[i] = sums[i] / totals[i] if totals[i] > 0 else 0.0
+    tests = out[:, c + 1 :].reshape(n_tiles, d, k, 3, LANES)
+    return _Projected(
+        score=tests[:, :, :, 1],
+        information=tests[:, :, :, 0],
+        scattered=tests[:, :, :, 2],
+        squares=out[:, c, 0].ravel(),
+        n_adjusted=(n_strata + (out[:, :c, 0] > 0).sum(1)).ravel(),
+        covered=np.ascontiguousarray(counts.T[:-1]),
+        shares=counts[:, -1],
+        rate=rate,
+        noise=noise,
+    )

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from skmeth._kernels.differential.allowance import Bias
-from skmeth._kernels.differential.glm import Trials
+from skmeth._kernels.differential.pooling import shared_sites
 from skmeth._kernels.differential.question import Question
-from skmeth._kernels.regions.adjustment import adjust_sites
+from skmeth._kernels.differential.trials import Trials
+from skmeth._kernels.regions.adjustment import adjusted_cells
 from skmeth._kernels.regions.bulk import Dependence
 from skmeth._kernels.regions.candidates import Candidates
-from skmeth._kernels.regions.cells import Cells, Sums, running_sums, to_cells
+from skmeth._kernels.regions.cells import Cells
 from skmeth._kernels.regions.edges import FREE, Profile, Seeds, grow
 from skmeth._kernels.regions.evidence import (
     Effects,
@@ -23,6 +24,7 @@ from skmeth._kernels.regions.regression import Fits, Layout, fit_sites, fit_wind
 from skmeth._kernels.regions.scatter import Scatter
 from skmeth._kernels.regions.significance import LEAST_SCORE
 from skmeth._kernels.regions.tilts import Tilts
+from skmeth._kernels.regions.values import Sums, running_sums
 from skmeth._kernels.regions.windows import (
     BROAD_SITES,
     OVERLAPS,
@@ -44,6 +46,7 @@ class Search(NamedTuple):
     reach: Reach
     reads: Dependence
     layout: Layout
+    batch: np.ndarray  # (m,): the strata, unless they are pairs
     families: np.ndarray
     bias: Bias
     tilts: Tilts
@@ -53,17 +56,12 @@ class Search(NamedTuple):
     keeps_all: bool = False  # of the trait's regions, however weak
 
 
-def shared_sites(data: Trials, sides: np.ndarray) -> np.ndarray:
-    """A mask (s,) of the sites in (G1): one side alone cannot depart from its site."""
-    return np.count_nonzero(data.trials @ np.eye(sides.max() + 1)[sides], axis=1) > 1
-
-
 def search_piece(data: Trials, loci: np.ndarray, search: Search) -> Candidates:
-    """The regions (G11) of every labelling, from (s, m) counts at ``loci`` (s,)."""
+    """The regions (G11) of every labelling, from the counts at ``loci`` (s,)."""
     shared = shared_sites(data, search.question.sides)
     sites, loci = np.flatnonzero(shared), loci[shared]
-    cells = search.tilts.level(to_cells(data.take(shared), search.question.model))
-    cells = adjust_sites(cells, search.layout.covariates)
+    model, covariates = search.question.model, search.layout.covariates
+    cells = adjusted_cells(data.take(shared), model, search.tilts, covariates, search.batch)
     windows = list_windows(loci, search.reach, search.reads, OVERLAPS)
     working = search.scatter.working
     least = 0.0 if search.keeps_all else _LEAST_SQUARES
@@ -141,8 +139,9 @@ def _score(fits: Fits, scale: np.ndarray, search: Search) -> np.ndarray:
     return weigh(fits, scale, size, search.scatter, search.effects)
 
 
-def _profiles(cells: Cells, loci: np.ndarray, search: Search) -> list[Profile]:
+def _profiles(parts: list[Cells], loci: np.ndarray, search: Search) -> list[Profile]:
     """Each labelling's test of each site. All have one noise, so that no site counts double."""
-    sums = running_sums(cells._replace(noise=np.ones(len(loci))))
-    score, information = fit_sites(sums, search.layout, search.scatter.working)
+    alike = (running_sums([cells._replace(noise=np.ones(len(cells.noise)))]) for cells in parts)
+    tests = [fit_sites(sums, search.layout, search.scatter.working) for sums in alike]
+    score, information = np.concatenate(tests, axis=2)
     return [Profile(*arrays, loci) for arrays in zip(score, information, strict=True)]

@@ -1,13 +1,15 @@
 """A library's shift over the whole genome, which is no region's doing."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from skmeth._kernels.differential.allowance import Z_95, Ends
-from skmeth._kernels.differential.glm import Regression
+from skmeth._kernels.differential.design import Regression, solver, within_strata
 from skmeth._kernels.distributions import ratio
 from skmeth._kernels.regions.cells import Cells
+from skmeth._kernels.regions.labellings import Columns
 
 _MAX_TILT = 0.25  # in log odds: 0.06 at a level of one half; more is taken as biology
 _MAX_ERRORS = 4.0  # a gap between groups of more standard errors is not the libraries' alone
@@ -21,33 +23,50 @@ class Tilts(NamedTuple):
 
     def level(self, cells: Cells) -> Cells:
         """The cells without their libraries' tilts."""
-        return cells._replace(residual=cells.residual - np.outer(cells.noise, self.of_sample))
+        tilt = cells.cover.repeat(cells.noise) * self.of_sample.take(cells.cover.sample)
+        return cells._replace(residual=cells.residual - tilt)
 
     def level_ends(self, ends: Ends, model: Regression) -> Ends:
         """The same of each library's lowest and highest rates."""
         return Ends(*(end - self.of_sample * end * (1 - end * model.proportion) for end in ends))
 
 
-def learn_tilts(
-    cells: Cells, adjusted: np.ndarray, tested: np.ndarray, log_sd: np.ndarray
-) -> Tilts:
-    """(G2), from s sites, and the model's ``adjusted`` (m, p) and ``tested`` (m, k) columns.
+class Totals(NamedTuple):
+    """Each sample's sums (m,) over its cells."""
+
+    worth: np.ndarray
+    residual: np.ndarray  # weighted by that, as is the noise
+    noise: np.ndarray
+
+    @classmethod
+    def of(cls, parts: Iterable[Cells]) -> "Totals":
+        sums = []
+        for cells in parts:
+            cover, worth = cells.cover, cells.worth
+            terms = worth, worth * cells.residual, worth * cover.repeat(cells.noise)
+            sums.append([cover.by_sample(each) for each in terms])
+        return cls(*np.sum(sums, axis=0))
+
+
+def learn_tilts(totals: Totals, columns: Columns, log_sd: np.ndarray) -> Tilts:
+    """(G2), from the ``totals`` of many sites, and the model's ``columns``.
 
     A wrong size factor is a tilt too, so its SD ``log_sd`` (m,) widens the limits.
     """
     doubt = Z_95 * np.nan_to_num(log_sd)
-    worth = cells.worth
-    tilt = ratio(np.einsum("ij,ij->j", worth, cells.residual), cells.noise @ worth)
+    tested = columns.tested
+    tilt = ratio(totals.residual, totals.noise)
     known = np.isfinite(tilt)
-    matrix = np.column_stack([adjusted, tested])[known]
-    solver = np.linalg.pinv(matrix)
-    of_trait = solver[-tested.shape[1] :]
+    matrix, stratum = np.column_stack([columns.adjusted, tested])[known], columns.stratum[known]
+    to_slopes, rank = solver(matrix, stratum)
+    of_trait = to_slopes[-tested.shape[1] :]
     gap = of_trait @ tilt[known]
 
-    freedom = known.sum() - np.linalg.matrix_rank(matrix)
+    freedom = known.sum() - rank
     most = np.full(len(gap), _MAX_TILT)
     if freedom > 0:
-        variance = ((tilt[known] - matrix @ (solver @ tilt[known])) ** 2).sum() / freedom
+        rest = tilt[known] - matrix @ (to_slopes @ tilt[known])
+        variance = (within_strata(rest[:, None], stratum) ** 2).sum() / freedom
         most = _MAX_ERRORS * np.sqrt(variance * (of_trait**2).sum(1))
     most += np.abs(of_trait) @ doubt[known]
     tilt -= tested @ (gap - np.clip(gap, -most, most))
