@@ -20,7 +20,8 @@ def as_categorical(values: Contigs) -> pd.Categorical:
 
 
 def _as_integers(pos: Positions) -> np.ndarray:
-    return np.asarray(pos.array if isinstance(pos, pd.Series) else pos, np.int64)
+    values = np.asarray(pos.array if isinstance(pos, pd.Series) else pos)
+    return values if values.dtype == np.int32 else values.astype(np.int64, copy=False)
 
 
 class Coordinates(NamedTuple):

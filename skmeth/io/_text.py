@@ -21,6 +21,8 @@ Batch = dict[int, pa.Array]  # some rows, by column
 
 _PEEK_BYTES = 2**20
 _PEEK_LINES = 200
+# Of a batch. Python's work is for each column, so a cohort's table must still give it many rows.
+_COLUMN_BYTES, _BLOCK_BYTES = 2**15, (2**20, 2**27)
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _COMMENT = re.compile(r'"?(#|track\s|browser\s|sep=)')
 # Spaces after the colour, whose commas are no separators. modkit once wrote tabs before it.
@@ -94,9 +96,12 @@ def _split_on_separator(
     def misfit(row: arrow_csv.InvalidRow) -> str:
         return "error" if row.text.strip(" \t,;") and not is_comment(row.text) else "skip"
 
+    block_bytes = int(np.clip(width * _COLUMN_BYTES, *_BLOCK_BYTES))
     reader = arrow_csv.open_csv(
         stream,
-        arrow_csv.ReadOptions(use_threads=False, skip_rows=skip, column_names=names),
+        arrow_csv.ReadOptions(
+            use_threads=False, skip_rows=skip, column_names=names, block_size=block_bytes
+        ),
         arrow_csv.ParseOptions(delimiter=separator, invalid_row_handler=misfit),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),

@@ -13,6 +13,7 @@ from skmeth._layout.checks import MAX_COUNT
 from skmeth._layout.spellings import CODE, GROUPED, MISSING_SPELLINGS
 
 ABSENT = -1  # a count that the input does not give
+_CELLS_TO_TELL = 1000
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -103,6 +104,15 @@ def numbers_or_labels(values: Column) -> np.ndarray | pd.Categorical:
             with suppress(pa.ArrowInvalid):
                 return text.cast(kind).to_numpy(zero_copy_only=False)
     return labels(text)
+
+
+def mostly(
+    values: Column, fits: Callable[[str], object], is_missing: Callable[[str], bool]
+) -> bool:
+    """Whether at least half of a column's first cells fit, of those that are not missing."""
+    texts, counts = pc.value_counts(values[:_CELLS_TO_TELL].cast(pa.string()).drop_null()).flatten()
+    cells = zip(map(str.strip, texts.to_pylist()), counts.to_pylist(), strict=True)
+    return sum(n if fits(text) else -n for text, n in cells if not is_missing(text)) >= 0
 
 
 def for_each(texts: pd.Categorical, func: Callable[[str], object], dtype: type) -> np.ndarray:

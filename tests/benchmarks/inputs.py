@@ -19,7 +19,7 @@ def write_tsv(columns, path, header=False):
     return path
 
 
-def coverage_files(folder, n_rows, n_files=4):
+def coverage_files(folder, n_rows, n_files=4, suffix=".gz"):
     """Bismark coverage files, each with a random nine tenths of the sites."""
     cpgs, _ = datasets.simulate_rrbs(int(n_rows / 0.9), n_files, 20, random_state=7)
     rng, paths = np.random.default_rng(7), []
@@ -34,7 +34,7 @@ def coverage_files(folder, n_rows, n_files=4):
         columns = dict(
             zip("abcdef", (chrom, pos, pos, 100 * mc / total, mc, total - mc), strict=True)
         )
-        paths.append(write_tsv(columns, folder / f"sample{j}.bismark.cov.gz"))
+        paths.append(write_tsv(columns, folder / f"sample{j}.bismark.cov{suffix}"))
     return paths
 
 

@@ -4,6 +4,8 @@ Each is held against a floor that is measured in the same run: pyarrow's parse o
 reads or writes, htslib's count of a BAM's reads, or a copy of the AnnData that it is given.
 """
 
+import ctypes
+import gc
 import os
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -25,7 +27,7 @@ from pyarrow import csv
 from skmeth import datasets, io
 
 SMALL, SITES, SAMPLES, GROWTH = 2000, 100_000, 4, 10
-REPEATS = 3  # of the quick sizes, whose best time is taken
+REPEATS = 2  # the first also pays for imports, and for memory that the machine has not yet used
 READ_LENGTH = 36  # of the reads that are simulated to find mapping bias
 
 
@@ -131,7 +133,7 @@ class Study:
 
     @cached_property
     def coverage_files(self):
-        return inputs.coverage_files(self.folder, self.n_sites, SAMPLES)
+        return inputs.coverage_files(self.folder, self.n_sites, SAMPLES, suffix="")
 
     @cached_property
     def genome(self):
@@ -291,8 +293,17 @@ CASES = {
 }
 
 
-def _best_seconds(call):
-    return min(measure(call).seconds for _ in range(REPEATS))
+def _afresh(call):
+    """Without the memory that earlier calls freed, which would hide what this one needs."""
+    gc.collect()
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # which only glibc has
+        trim(0)
+    return measure(call)._replace(result=None)
+
+
+def _best(call):
+    return min((_afresh(call) for _ in range(REPEATS)), key=lambda each: each.seconds)
 
 
 def readers():
@@ -301,17 +312,18 @@ def readers():
         studies = [Study(folder, *size) for size in sizes]
         for label, make in CASES.items():
             small, base, long, wide = map(make, studies)
-            quickest, usual = _best_seconds(small.call), _best_seconds(base.call)
-            large = measure(long.call)._replace(result=None)
+            gc.freeze()  # so that _afresh need not search all that is kept
+            quickest, usual = _best(small.call).seconds, _best(base.call).seconds
+            large = _best(long.call)
             yield {
                 "call": label,
                 f"{SMALL:,} x {SAMPLES}, s": quickest,
                 f"{SITES:,} x {SAMPLES}, s": usual,
                 "10 x sites": large.seconds / usual,
-                "10 x samples": measure(wide.call).seconds / usual,
+                "10 x samples": _afresh(wide.call).seconds / usual,
                 f"{GROWTH * SITES:,} x {SAMPLES}, s": large.seconds,
                 "added MB": large.added_mb,
-                "over the floor": large.seconds / measure(long.floor).seconds,
+                "over the floor": large.seconds / _best(long.floor).seconds,
             }
 
 

@@ -1,4 +1,5 @@
 import gzip
+import re
 import textwrap
 
 import numpy as np
@@ -8,6 +9,10 @@ import pytest
 
 from skmeth import io
 from skmeth._genome.coordinates import Coordinates
+from skmeth._genome.cytosines import CG
+from skmeth._genome.spans import Spans
+from skmeth.io._alignments.headers import read_headers
+from skmeth.io._alignments.methylation import genome
 from skmeth.io._fasta import read, text
 from skmeth.io._variants import mapping_bias
 
@@ -118,3 +123,49 @@ def test_a_masked_reference_is_written_in_pieces(tmp_path, monkeypatch):
     io.write_masked_reference(fasta, snps.assign(anna=1), tmp_path / "masked.fa")
     chr2 = textwrap.fill("G" + "A" * 118 + "GG" + "A" * 129, 60)
     assert (tmp_path / "masked.fa").read_text() == f">chr2\n{chr2}\n>chr1\n{'A' * 59}G\n"
+
+
+@pytest.mark.parametrize(("base", "contexts"), [("C", [CG]), ("C", None), ("A", None)])
+@pytest.mark.parametrize("regions", [None, [(0, 90), (91, 95), (200, 201), (250, 500)]])
+def test_a_scan_in_pieces_finds_each_base_once(tmp_path, monkeypatch, base, contexts, regions):
+    """The FASTA has its contigs in another order than the reads, lacks one, and has another."""
+    rng = np.random.default_rng(1)
+    contigs = {name: "".join(rng.choice(["CG", "C", "G", "T", "A"], 150)) for name in "bxa"}
+    sizes = {"a": len(contigs["a"]), "absent": 9, "b": len(contigs["b"]) + 5}
+    header = "".join(f"@SQ\tSN:{name}\tLN:{size}\n" for name, size in sizes.items())
+    fasta = str(save(tmp_path / "a.fa", wrapped(60, contigs)))
+    monkeypatch.setattr(genome, "SCAN_BASES", 23)
+    scanned = genome.Genome(fasta, read_headers(save(tmp_path / "a.sam", header), None), n_jobs=2)
+    found = scanned.targets(base, contexts, regions and Spans(*np.transpose(regions)))
+
+    line = [" "] * scanned.axis.size
+    for name, origin in zip("ab", scanned.axis.origins[[0, 2]], strict=True):
+        line[origin : origin + len(contigs[name])] = contigs[name]
+    line = "".join(line)
+    pattern = "[AT]" if base == "A" else "CG" if contexts else "CG|C|G"
+    expected = [
+        at
+        for hit in re.finditer(pattern, line)
+        if any(start < hit.end() and hit.start() < end for start, end in regions or [(0, 999)])
+        for at in range(*hit.span())
+    ]
+    assert found.places.at.tolist() == expected
+    cut = [at + 1 for at in range(len(line)) if line[at : at + 4] in ("CCGG", "TCGA")]
+    in_cut_site = [at for at in expected if base == "C" and (at in cut or at - 1 in cut)]
+    assert found.places.at[found.in_cut_site].tolist() == in_cut_site
+
+
+def test_a_region_is_counted_from_little_of_the_fasta(tmp_path, monkeypatch):
+    fasta = save(tmp_path / "a.fa", wrapped(60, {"chr1": "ACGT" * 50_000}))
+    lines = ["@SQ SN:chr1 LN:200000", "r 0 chr1 1001 60 4M * 0 0 ACGT IIII XG:Z:CT"]
+    sam = save(tmp_path / "a.sam", "\n".join(lines).replace(" ", "\t"))
+    n_bytes = []
+
+    def counting(source, first, last):
+        n_bytes.append((last - first).sum())
+        return text.read_ranges(source, first, last)
+
+    monkeypatch.setattr(read, "read_ranges", counting)
+    region = pd.DataFrame({"chrom": ["chr1"], "start": 900, "end": 1100})
+    assert io.count_methylation(sam, fasta, regions=region).var_names.tolist() == ["chr1:1002"]
+    assert 200 < sum(n_bytes) < 400

@@ -115,8 +115,13 @@ class Table:
 
     def counts(self, names: Sequence[str], *, missing_ok: bool = False) -> np.ndarray:
         """Columns x rows, in 32 bits if the sum of any two of them fits."""
-        columns = (whole_numbers(self.data[n], self.where(n), missing_ok=missing_ok) for n in names)
-        return np.stack([narrow(column, terms=2) for column in columns])
+        # A chunk at a time, which stays in the cache until it is narrow.
+        parts = [
+            narrow(whole_numbers(chunk, self.where(name), missing_ok=missing_ok), terms=2)
+            for name in names
+            for chunk in self.data[name].chunks
+        ]
+        return np.concatenate(parts).reshape(len(names), -1)
 
     def contigs(self) -> pd.Categorical:
         chrom = self.text(self.require("chrom"))
@@ -148,7 +153,7 @@ class Table:
 
     def _positions(self) -> np.ndarray:
         name = self.require("pos")
-        pos, end = self.numbers(name), self.find("end")
+        pos, end = self.counts([name])[0], self.find("end")
         if plain_name(name) in FIELDS["start"] and end and (self.numbers(end) > pos).any():
             raise ValueError(f"{self.where(name)} was given as the position. {_NO_START}.")
         outside = (pos == 0) | (pos >= CONTIG_SPAN)

@@ -1,5 +1,6 @@
 """Tag counts that another tool made."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,12 +9,14 @@ import pyarrow as pa
 from anndata import AnnData
 
 from skmeth._layout import keys
-from skmeth._layout.spellings import mostly_numbers
+from skmeth._layout.spellings import GROUPED, MISSING_SPELLINGS, NUMBER
 from skmeth.io._assemble import Sites, assemble
 from skmeth.io._tables.cells import locate_cells, per_sample_columns
 from skmeth.io._tables.matrices import one_for_each_sample, sample_frame, spread_by_strand
 from skmeth.io._tables.table import Source, read_table
-from skmeth.io._values import ABSENT, decimals, optional_labels
+from skmeth.io._values import ABSENT, decimals, mostly, optional_labels
+
+_NUMBER = re.compile(f"{NUMBER}|{GROUPED}")
 
 
 def read_tag_counts(
@@ -88,7 +91,7 @@ def read_tag_counts(
 
 
 def _holds_numbers(values: pa.ChunkedArray) -> bool:
-    return mostly_numbers(pd.Series(optional_labels(values[:1000])).dropna().astype(str))
+    return mostly(values, _NUMBER.fullmatch, MISSING_SPELLINGS.__contains__)
 
 
 def _larger_strand(tags: np.ndarray) -> np.ndarray:

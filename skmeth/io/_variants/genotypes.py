@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from skmeth.io._assemble import check_distinct_sites, match_sites
 from skmeth.io._tables.cells import Cells, locate_cells
 from skmeth.io._tables.matrices import spread
 from skmeth.io._tables.table import Rows, Source, Table, read_table
-from skmeth.io._values import labels, one_label, upper_case
+from skmeth.io._values import labels, mostly, one_label, upper_case
 from skmeth.io._variants.vcf import is_vcf, read_vcf
 
 Genotypes: TypeAlias = Source | AnnData
@@ -27,6 +28,7 @@ _NO_CALL = {*map(str.upper, MISSING_SPELLINGS), "-1", "-", "--", "NC", "NN", "NO
 # Wider than what is read, so that a sample of "het" and "hom" is refused, and not set aside.
 _CALL = re.compile(r"\d(\.0+)?|[\w.][/| ][\w.]|[A-Z]{1,2}|H[EO][TM]\w*")
 _UNKNOWN = -2
+_CELLS_AT_ONCE = 2**17  # which keeps the numbering of calls in the cache
 
 # A sample is refused if this share of its homozygotes' reads is surely on the other allele.
 # Sequencing errors give under 1%, Hu et al.'s simulation 10%, and a stranger's genotypes 25-50%.
@@ -108,9 +110,11 @@ def refuse_for_vcf(path: object, **parameters: object) -> None:
 
 def _holds_genotypes(values: pa.ChunkedArray) -> bool:
     """Whether most cells are genotypes. The parser then names any that is not."""
-    calls = pd.Series(labels(values[:1000])).dropna().astype(str).str.upper()
-    calls = calls[~calls.isin(_NO_CALL)]
-    return bool(2 * calls.str.fullmatch(_CALL).sum() >= len(calls))
+    return mostly(values, lambda call: _CALL.fullmatch(call.upper()), _is_no_call)
+
+
+def _is_no_call(call: str) -> bool:
+    return call.upper() in _NO_CALL
 
 
 def snp_rows(table: Table) -> Rows:
@@ -143,11 +147,13 @@ def parse_genotypes(table: Table, cells: Cells, rows: Rows, alleles: Source | No
     # Each distinct pair of a call and a SNP's alleles is parsed once.
     kind, kinds = _kinds_of_snp(list(bases.values()))
     texts = ["", *calls.categories.str.upper()]  # the first is for an empty cell, whose code is -1
-    pair, pairs = pd.factorize(
-        (kind * len(texts) + 1 + calls.codes.reshape(len(names), -1)).ravel()
-    )
-    parsed = [_copies(texts[i % len(texts)], *kinds[i // len(texts)]) for i in pairs]
-    copies = np.array(parsed, np.int8)[pair].reshape(len(names), -1)
+    copies = np.empty((len(names), table.n_rows), np.int8)
+    parsed = cache(lambda pair: _copies(texts[pair % len(texts)], *kinds[pair // len(texts)]))
+    codes = calls.codes.reshape(copies.shape)
+    step = _CELLS_AT_ONCE // len(names) + 1
+    for part in (slice(start, start + step) for start in range(0, table.n_rows, step)):
+        pair, pairs = pd.factorize((kind[part] * len(texts) + 1 + codes[:, part]).ravel())
+        copies[:, part] = np.array([*map(parsed, pairs)], np.int8)[pair].reshape(len(names), -1)
     if (unknown := copies == _UNKNOWN).any():
         first = int(unknown.argmax())
         raise ValueError(

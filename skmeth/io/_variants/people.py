@@ -1,6 +1,7 @@
 """Whose genotypes a sample has: by name, and never by order."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
@@ -10,6 +11,8 @@ from skmeth._layout import keys
 from skmeth.io._files import sample_name
 from skmeth.io._tables.cells import UNNAMED
 from skmeth.io._tables.fields import FIELDS, plain_name
+
+_GAP = re.compile(r"[._\- ]")
 
 
 def match_people(
@@ -33,11 +36,11 @@ def match_people(
         )
     if list(genotyped) == [UNNAMED]:  # one genotype column without a name serves all
         return [0] * len(names)
-    listed = _listed_people(obs, genotyped)
+    listed, register = _listed_people(obs, genotyped), _Register(genotyped)
     rows = []
     for j, own in enumerate(names):
         given = [told[name] for name in own if name in told] or listed[j : j + 1]
-        row = _exactly(given[:1], genotyped) if given else _by_own_names(own, genotyped)
+        row = register.exactly(given[:1]) if given else register.by_own_names(own)
         if row is None:
             found = f"of '{given[0]}'" if given else f"of sample {' or '.join(map(repr, own[:-1]))}"
             raise ValueError(
@@ -70,25 +73,31 @@ def _listed_people(obs: pd.DataFrame, genotyped: pd.Index) -> list[str]:
     return []
 
 
-def _exactly(names: Sequence[str], genotyped: pd.Index) -> int | None:
-    """Callers name a VCF's samples by their files, as in ``run/x.sorted.bam``."""
-    for spellings in (list(genotyped), [sample_name(name) for name in genotyped]):
-        for name in names:
-            if spellings.count(name) == 1:
-                return spellings.index(name)
-    return None
+class _Register:
+    """Finds people by name. Callers name them by their files, as in ``run/x.sorted.bam``."""
+
+    def __init__(self, genotyped: pd.Index) -> None:
+        short = [sample_name(name) for name in genotyped]
+        self._short = set(short)
+        self._spellings = _rows_by_name(list(genotyped)), _rows_by_name(short)
+
+    def exactly(self, names: Sequence[str]) -> int | None:
+        found = (rows[name] for rows in self._spellings for name in names if name in rows)
+        return next(found, None)
+
+    def by_own_names(self, names: Sequence[str]) -> int | None:
+        """The person who bears one of these names, else the longest that starts one."""
+        if (row := self.exactly(names)) is not None:
+            return row
+        starts = (name[: gap.start()] for name in names[:-1] for gap in _GAP.finditer(name))
+        known = [start for start in starts if start in self._short]
+        return self.exactly([max(known, key=len)]) if known else None
 
 
-def _by_own_names(names: Sequence[str], genotyped: pd.Index) -> int | None:
-    """The person who bears one of these names, else the longest that starts one."""
-    if (row := _exactly(names, genotyped)) is not None:
-        return row
-    starts = [
-        person
-        for person in map(sample_name, genotyped)
-        if any(re.match(re.escape(person) + r"[._\- ]", name) for name in names[:-1])
-    ]
-    return _exactly([max(starts, key=len)], genotyped) if starts else None
+def _rows_by_name(names: Sequence[str]) -> dict[str, int]:
+    """Of those that occur once."""
+    counts = Counter(names)
+    return {name: row for row, name in enumerate(names) if counts[name] == 1}
 
 
 def people_of(adata: AnnData) -> pd.Index:
