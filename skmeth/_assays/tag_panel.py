@@ -1,10 +1,12 @@
 """The regions that tag libraries are calibrated on, and which libraries cannot be."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from skmeth._assays.libraries import Survey
+from skmeth._assays.libraries import Survey, nothing_to_fit, survey_and_take
+from skmeth._blocks.tasks import Block, join_columns
 from skmeth._kernels.numerics import subsample
 from skmeth._kernels.tags.depths import DepthFit, Sites, infer_depths, learn_depths
 from skmeth._kernels.tags.detection import MAX_DETECTION_LIMIT, find_detection_limit
@@ -27,6 +29,10 @@ class Panel(NamedTuple):
     # Sites chosen before regions without control tags were dropped, which would bias depths.
     control_sites: np.ndarray
 
+    def read(self, counts: Counts) -> Block:
+        """The counts on the panel. The same pass gives the survey, so ask for that afterwards."""
+        return survey_and_take(counts, self.members).chosen
+
     def learn_depths(self, counts: Counts, mspi: np.ndarray) -> DepthFit:
         """The distribution of depths in a control, whose tags on the panel are ``mspi``."""
         if counts.has_shared_control:
@@ -47,13 +53,14 @@ def choose_panel(
 ) -> tuple[Regions, Panel]:
     """The regions that were assayed, and a panel of them."""
     assayed = _assayed_regions(counts, regions)
-    members, offsets = _some(assayed, random_state)
+    control_sites, _ = _some(regions, random_state)
+    panel = Panel(*_some(assayed, random_state), limit=1, control_sites=control_sites)
+    hpaii = panel.read(counts)[keys.TOTAL]
     if detection_limit == "auto":
-        detection_limit = find_detection_limit(counts.take(members)[keys.TOTAL])
+        detection_limit = find_detection_limit(hpaii)
     elif detection_limit is not None:
         check_whole("detection_limit", detection_limit, 1, MAX_DETECTION_LIMIT)
-    control_sites, _ = _some(regions, random_state)
-    return assayed, Panel(members, offsets, int(detection_limit or 1), control_sites)
+    return assayed, panel._replace(limit=int(detection_limit or 1))
 
 
 def failed_libraries(counts: Counts, found: Survey) -> np.ndarray:
@@ -71,8 +78,12 @@ def _assayed_regions(counts: Counts, regions: Regions) -> Regions:
     """Drop the regions that a shared control never covers."""
     if not counts.has_shared_control:
         return regions
+    control = replace(counts, matrices={keys.MSPI: counts.matrices[keys.MSPI]})
+    (mspi,) = join_columns(control.map(dict))[keys.MSPI]  # checked, and not yet with all the rest
+    if not mspi.any():
+        raise nothing_to_fit(counts, keys.MSPI)
     members, offsets = regions.explicit()
-    covered = sum_regions(counts.matrices[keys.MSPI][0, members], offsets) > 0
+    covered = sum_regions(mspi[members], offsets) > 0
     if not covered.any():
         raise ValueError("No region has control tags. Check the regions against the sites.")
     return regions if covered.all() else regions.select(np.flatnonzero(covered))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._assays.libraries import LibraryCache, Survey
+from skmeth._assays.libraries import LibraryCache, Survey, survey_and_take
 from skmeth._assays.tag_panel import Panel, choose_panel, failed_libraries
 from skmeth._blocks.tasks import Block
 from skmeth._blocks.threads import in_threads
@@ -61,6 +61,10 @@ class Calibrator:
         self._with_noise = with_noise
         self._cache: LibraryCache[Library] = LibraryCache()
 
+    def survey(self, counts: Counts) -> Survey:
+        """From the pass that reads the panel too."""
+        return survey_and_take(counts, self._panel.members).survey
+
     def calibrate(
         self,
         counts: Counts,
@@ -93,7 +97,7 @@ class Calibrator:
         *,
         remember: bool,
     ) -> list[Library]:
-        block = counts.take(self._panel.members)
+        block = self._panel.read(counts)
         hpaii = block[keys.TOTAL]
         mspi = np.broadcast_to(block[keys.MSPI], hpaii.shape)
         depths_of_control = cache(lambda row: self._panel.learn_depths(counts, mspi[row]))

@@ -7,6 +7,7 @@ the likelihood, so that deep counts lose no precision.
 
 import numpy as np
 
+from skmeth._kernels.elementary import exp
 from skmeth._kernels.loops import loop, step
 
 N_NODES = 64
@@ -90,7 +91,7 @@ def weigh(low: float, high: float, log_likelihood: np.ndarray, weight: np.ndarra
     peak, width = largest(log_likelihood), (high - low) / N_NODES
     for i in range(N_NODES):
         s = low + (i + 0.5) * width
-        weight[i] = np.exp(max(log_likelihood[i] - peak, -40.0)) * 6 * s * (1 - s) * width
+        weight[i] = exp(max(log_likelihood[i] - peak, -40.0)) * 6 * s * (1 - s) * width
     return peak
 
 

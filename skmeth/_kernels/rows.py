@@ -23,22 +23,22 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 Row: TypeAlias = Any  # exists only in compiled code
 
-_WIDTH = 8  # of a vector: a cache line, and the widest register. A row's length is a multiple.
-_FLOATS, _INTEGERS = ir.VectorType(ir.DoubleType(), _WIDTH), ir.VectorType(ir.IntType(64), _WIDTH)
+WIDTH = 8  # of a vector: a cache line, and the widest register. A row's length is a multiple.
+_FLOATS, _INTEGERS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)
 _MANTISSA_BITS, _EXPONENT_BIAS = 52, 1023
 
 
 def zero_rows(*shape: int) -> np.ndarray:
     """Zeros that start on a cache line. Rows of any other array work too, at half the speed."""
     size = math.prod(shape)
-    room = np.zeros(size + _WIDTH)
-    start = -room.ctypes.data // room.itemsize % _WIDTH
+    room = np.zeros(size + WIDTH)
+    start = -room.ctypes.data // room.itemsize % WIDTH
     return room[start : start + size].reshape(shape)
 
 
 class _RowType(types.Type):
     def __init__(self, length: int) -> None:
-        self.n_vectors = length // _WIDTH
+        self.n_vectors = length // WIDTH
         super().__init__(f"Row({length})")
 
 
@@ -67,7 +67,7 @@ def as_rows(_: Any, array: Any, length: Any) -> Any:
 
     Indices are not checked, and must not be negative. The view does not keep the array alive.
     """
-    fits = isinstance(length, types.IntegerLiteral) and length.literal_value % _WIDTH == 0
+    fits = isinstance(length, types.IntegerLiteral) and length.literal_value % WIDTH == 0
     if not fits or array.dtype != types.double or array.layout != "C":
         return None
     return _RowsType(array, length.literal_value)(array, length), lambda *call: call[-1][0]
@@ -92,9 +92,7 @@ def _vectors(context: Any, builder: Any, value: Any, kind: Any, row: _RowType) -
         return list(cgutils.unpack_tuple(builder, value))
     number, index = context.cast(builder, value, kind, types.double), ir.IntType(32)
     first = builder.insert_element(_FLOATS(None), number, index(0))
-    return [
-        builder.shuffle_vector(first, first, ir.VectorType(index, _WIDTH)(None))
-    ] * row.n_vectors
+    return [builder.shuffle_vector(first, first, ir.VectorType(index, WIDTH)(None))] * row.n_vectors
 
 
 @type_callable(operator.getitem)
@@ -158,9 +156,9 @@ _define(partial(_choose, "<"), min)
 def _fold(emit: Callable[..., Any], context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Join a row's vectors into one, and then its halves, until one number is left."""
     vector = reduce(partial(emit, builder), cgutils.unpack_tuple(builder, values[0]))
-    places = ir.VectorType(ir.IntType(32), _WIDTH)
+    places = ir.VectorType(ir.IntType(32), WIDTH)
     for half in (4, 2, 1):
-        across = places([i ^ half for i in range(_WIDTH)])
+        across = places([i ^ half for i in range(WIDTH)])
         vector = emit(builder, vector, builder.shuffle_vector(vector, vector, across))
     return builder.extract_element(vector, places.element(0))
 

@@ -19,6 +19,7 @@ from skmeth._kernels.qc.libraries import is_shallow, usual_values
 from skmeth._layout import keys
 from skmeth._layout.annotations import column, per_sample
 from skmeth._layout.counts import Counts
+from skmeth._layout.once import one_call
 from skmeth._layout.sites import among_contigs, find_contigs, on_contigs
 
 _TAG_GAP = 75  # as in the tag quantifiers
@@ -86,6 +87,7 @@ def measure_conversion(adata: AnnData, tallies: Tallies, *, on_spike_in: bool) -
     return Conversion(rate, at_most, on_spike_in)
 
 
+@one_call()
 def mean_levels(
     adata: AnnData, counts: Counts, tallies: Tallies, chrom_key: str, pos_key: str
 ) -> np.ndarray:

@@ -10,7 +10,6 @@ from sweeps import tags as sweep
 
 import skmeth
 from skmeth import BayesMethylSeq, BinaryQuantifier, TPEQuantifier, datasets, io, metrics
-from skmeth._assays.libraries import survey
 from skmeth._kernels.tags import weights
 
 
@@ -78,7 +77,7 @@ def test_the_quadrature_holds_at_extremes(counts, x, y):
 def test_the_score_is_a_probability_of_the_hpaii_tags(counts, model):
     tags = counts([[3, 5]], var={"mspi": [6, 9], "region": ["a", None]})
     fitted = BayesMethylSeq(model, size_factor=0.5).fit(tags)
-    same = fitted._libraries(tags, found := fitted._counts(tags), survey(found))
+    same = fitted._libraries(tags, fitted._counts(tags))
     fitted._libraries = lambda *_: same  # hold the parameters still
     scores = [fitted.score(counts([[y, 5]], var={"mspi": [6, 9]})) for y in range(80)]
     assert np.exp(scores).sum() == pytest.approx(1, abs=0.005 if model == "empirical" else 1e-3)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
+from skmeth._kernels.loops import loop
 from skmeth._kernels.mixture import Mixture
 from skmeth._kernels.posterior import BIN_LEVELS, normalised
 from skmeth._kernels.tags import binary, genomes
@@ -34,6 +35,9 @@ SITES = Sites(
 )
 
 
+compiled_log_pmf = loop(add_log_pmf.py_func)
+
+
 def region_likelihood(sites, region, discordance, cuts):
     """By quadrature over each site's noise."""
     likelihood = np.ones(len(cuts))
@@ -53,16 +57,28 @@ def test_the_poisson_lognormal_against_quadrature(count, variance):
     log_rate = np.log(count + 0.5) + np.array([-2, 0, 2]) * (variance + 1 / (count + 1)) ** 0.5
     rates = np.exp(log_rate[:, None] + Z * variance**0.5)
     found = np.zeros(3)
-    add_log_pmf(count, 0.0, variance, log_rate, found)
+    compiled_log_pmf(count, 0.0, variance, log_rate, np.empty((2, 3)), found)
     exact = stats.poisson.pmf(count, rates) @ Z_WEIGHTS
     np.testing.assert_allclose(np.exp(found), exact, rtol=0.002)
+
+
+@pytest.mark.parametrize(("count", "variance"), [(0, 1e-4), (7, 0.1), (10**6, 2.0)])
+def test_laplaces_peak_is_found(count, variance):
+    mean = np.linspace(-80, 25, 400)
+    omega = special.wrightomega(mean + count * variance + np.log(variance))
+    peak = np.log(omega / variance)
+    exact = stats.poisson.logpmf(count, np.exp(peak)) - (peak - mean) ** 2 / (2 * variance)
+    exact += variance * omega * (2 * omega - 3) / (24 * (1 + omega) ** 3) - np.log1p(omega) / 2
+    found = np.zeros(400)
+    compiled_log_pmf(count, 0.0, variance, mean, np.empty((2, 400)), found)
+    np.testing.assert_allclose(found, exact, rtol=1e-8, atol=2e-5)
 
 
 @pytest.mark.parametrize(("limit", "variance"), list(product([5, 10, 100], [0.001, 0.1, 1])))
 def test_counts_under_a_limit_against_quadrature(limit, variance):
     log_rate = np.log(limit) + np.linspace(-3, 3, 61)
     found = np.zeros(61)
-    add_log_below(limit, 0.0, variance, log_rate, found)
+    add_log_below.py_func(limit, 0.0, variance, log_rate, found)
     exact = stats.poisson.cdf(limit - 1, np.exp(log_rate[:, None] + Z * variance**0.5)) @ Z_WEIGHTS
     np.testing.assert_allclose(np.exp(found), exact, atol=0.005)
 

@@ -238,11 +238,11 @@ class MethylationPCA(ScoreMixin, TransformerMixin, SiteEstimator):
         if keys.MC in counts.matrices:
             self._regions = find_regions(X, self.regions, self.chrom_key, self.pos_key)
             return
-        require_reads(counts, survey(counts))
         regions = find_regions(X, self.regions, self.chrom_key, self.pos_key, self.max_gap)
         self._regions, panel = choose_panel(
             counts, regions, self.detection_limit, self.random_state
         )
+        require_reads(counts, survey(counts))
         self._calibrator = Calibrator(panel, with_noise=False)
         self._limit = panel.limit
 
@@ -252,7 +252,7 @@ class MethylationPCA(ScoreMixin, TransformerMixin, SiteEstimator):
         if self._calibrator is None:
             given = 0.0 if self.non_conversion is None else self.non_conversion
             return BisulfiteResiduals(non_conversion_rates(X, given))
-        found = survey(counts)
+        found = self._calibrator.survey(counts)
         stated = given_size_factors(X, counts, found, self.size_factor, self.anchors, self._limit)
         libraries = self._calibrator.calibrate(counts, found, stated, at_fit=at_fit)
         return TagResiduals(size_factors(libraries), self._limit, counts.has_shared_control)

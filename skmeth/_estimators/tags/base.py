@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._assays.libraries import Survey, require_reads, survey
+from skmeth._assays.libraries import require_reads, survey
 from skmeth._assays.tag_panel import choose_panel
 from skmeth._assays.tags import (
     Anchors,
@@ -117,15 +117,14 @@ class TagQuantifier(Quantifier):
         """
         with_noise = self._is_empirical()
         counts = self._counts(X)
-        found = survey(counts)
-        require_reads(counts, found)
         regions = self._find_regions(X, self.max_gap)
         self._regions, panel = choose_panel(
             counts, regions, self.detection_limit, self.random_state
         )
+        require_reads(counts, survey(counts))
         self.detection_limit_ = panel.limit
         self._calibrator = Calibrator(panel, with_noise=with_noise)
-        libraries = self._libraries(X, counts, found, at_fit=True)
+        libraries = self._libraries(X, counts, at_fit=True)
 
         samples = counts.samples
         self.size_factors_ = pd.Series(size_factors(libraries), samples, name=keys.SIZE_FACTOR)
@@ -166,9 +165,8 @@ class TagQuantifier(Quantifier):
         """Learn what the libraries have in common, and return what went wrong."""
         return []
 
-    def _libraries(
-        self, X: AnnData, counts: Counts, found: Survey, *, at_fit: bool = False
-    ) -> list[Library]:
+    def _libraries(self, X: AnnData, counts: Counts, *, at_fit: bool = False) -> list[Library]:
+        found = self._calibrator.survey(counts)
         given = given_size_factors(
             X, counts, found, self.size_factor, self.anchors, self.detection_limit_
         )

@@ -108,16 +108,15 @@ class BinaryQuantifier(Quantifier):
         check_between("threshold", self.threshold, 0, closed=True)
         check_option("model", self.model, MODELS)
         counts = self._counts(X)
-        found = survey(counts)
-        require_reads(counts, found)
         regions = self._find_regions(X, self.max_gap)
         self._regions, self._panel = choose_panel(
             counts, regions, self.detection_limit, random_state=0
         )
+        require_reads(counts, survey(counts))
         self.detection_limit_ = self._panel.limit
         if self.model == "empirical":
             depths = self._depths(counts)
-            has_tags = found.totals[keys.TOTAL] > 0
+            has_tags = survey(counts).totals[keys.TOTAL] > 0
             self.common_depth_ = common_depth(depths[has_tags])
             self.depths_ = pd.Series(np.where(has_tags, depths, np.nan), counts.samples)
         self._remember_sites(counts)
@@ -139,14 +138,14 @@ class BinaryQuantifier(Quantifier):
         return self._frames(X, "margin")[0]
 
     def _depths(self, counts: Counts) -> np.ndarray:
-        hpaii = counts.take(self._panel.members)[keys.TOTAL]
+        hpaii = self._panel.read(counts)[keys.TOTAL]
         return np.array([typical_depth(library) for library in hpaii])
 
     def _plan(self, X: AnnData, probability: float | None) -> Plan[np.ndarray]:
         counts = self._fitted_counts(X)
-        failed = failed_libraries(counts, survey(counts))
         is_scaled = self.model == "empirical"
-        worth = self.common_depth_ / self._depths(counts) if is_scaled else np.ones(len(failed))
+        worth = self.common_depth_ / self._depths(counts) if is_scaled else np.ones(X.n_obs)
+        failed = failed_libraries(counts, survey(counts))
         worth[failed] = np.nan
         too_shallow = worth > _MAX_WORTH
         warn_about_samples(

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._assays.libraries import survey
 from skmeth._assays.tags import (
     Anchors,
     Library,
@@ -187,7 +186,7 @@ class BayesMethylSeq(UncertainQuantifier, TagQuantifier):
 
     def _plan(self, X: AnnData, probability: float | None) -> Plan[np.ndarray] | Plan[Loan]:
         counts = self._fitted_counts(X)
-        libraries = self._libraries(X, counts, survey(counts))
+        libraries = self._libraries(X, counts)
         probability = probability or DEFAULT_PROBABILITY
         if self._is_empirical():
             models = [self._model(library) for library in libraries]

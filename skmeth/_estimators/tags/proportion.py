@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 from anndata import AnnData
 
-from skmeth._assays.libraries import survey
 from skmeth._assays.tags import (
     size_factors,
 )
@@ -43,7 +42,7 @@ class TPEQuantifier(TagQuantifier):
 
     def _plan(self, X: AnnData, probability: float | None) -> Plan[np.ndarray]:
         counts = self._fitted_counts(X)
-        libraries = self._libraries(X, counts, survey(counts))
+        libraries = self._libraries(X, counts)
         work = partial(_proportions, size_factors(libraries), self.detection_limit_)
         return Plan(counts, work, self._regions.tasks(counts))
 

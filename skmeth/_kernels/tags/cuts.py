@@ -6,10 +6,13 @@ The cut is all that counts show, so one table serves every size factor and every
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.elementary import exp
+from skmeth._kernels.loops import loop
+from skmeth._kernels.numerics import distinct
+from skmeth._kernels.posterior import largest, total_of
+from skmeth._kernels.rows import WIDTH, zero_rows
 from skmeth._kernels.tags.depths import Sites
 from skmeth._kernels.tags.empirical import add_site
 
@@ -41,28 +44,32 @@ class Tabulator:
     def __init__(self, sites: Sites, cuts: np.ndarray, highest_cut: float) -> None:
         """``cuts`` ascend, and few regions have a cut above ``highest_cut``."""
         sites = _thinned(sites, highest_cut)
-        columns = {"hpaii": sites.hpaii, "depth": sites.depth, "uncertainty": sites.uncertainty}
-        kind = pd.DataFrame(columns).groupby(list(columns)).ngroup().to_numpy()
-        first = np.unique(kind, return_index=True)[1]
+        ranks = (
+            np.unique(each, return_inverse=True)[1] for each in (sites.depth, sites.uncertainty)
+        )
+        self._kind, _ = distinct(sites.hpaii, *ranks)
+        first = np.unique(self._kind, return_index=True)[1]
         self._distinct = sites._replace(
             hpaii=sites.hpaii[first], depth=sites.depth[first], uncertainty=sites.uncertainty[first]
         )
-        self._members = sparse.csr_array((np.ones(len(kind)), kind, sites.offsets))
-        self._log_cuts = np.log(cuts)
+        self._n_cuts = len(cuts)
+        # Rows of whole vectors are quicker, so the last cut is repeated.
+        self._log_cuts = np.pad(np.log(cuts), (0, -len(cuts) % WIDTH), mode="edge")
+        self._by_site = zero_rows(len(first), len(self._log_cuts))
 
     def __call__(self, discordance: float) -> CutTable:
         """The likelihoods of (T12), and their classes (T13)."""
-        table = self._members @ _site_table(self._distinct, discordance, self._log_cuts)
-        peaks = table.max(1, keepdims=True)
-        table -= peaks
-        np.exp(np.maximum(table, -_MAX_PULL, out=table), out=table)
-        totals = table.sum(1, keepdims=True)
-        table /= totals
+        offsets = self._distinct.offsets
+        padded = zero_rows(len(offsets) - 1, len(self._log_cuts))
+        room = zero_rows(2, len(self._log_cuts))
+        _tabulate_sites(self._distinct, discordance, self._log_cuts, room, self._by_site)
+        log_scale = _join_sites(self._by_site, self._kind, offsets, self._n_cuts, padded)
+        table = padded[:, : self._n_cuts]
 
         label = _classify(table)
         sizes = np.bincount(label)
         averaging = sparse.csc_array((1 / sizes[label], label, np.arange(len(label) + 1)))
-        return CutTable(table, float((peaks + np.log(totals)).sum()), averaging @ table, sizes)
+        return CutTable(table, log_scale, (averaging @ padded)[:, : self._n_cuts].copy(), sizes)
 
 
 def share_out(values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
@@ -81,17 +88,43 @@ def _thinned(sites: Sites, highest_cut: float) -> Sites:
     return sites._replace(hpaii=hpaii, depth=sites.depth * keep)
 
 
-@compiled
-def _site_table(sites: Sites, discordance: float, log_cuts: np.ndarray) -> np.ndarray:
-    table = np.zeros((len(sites.hpaii), len(log_cuts)))
-    for site in range(len(table)):
-        add_site(sites, site, discordance, log_cuts, table[site])
-    return table
+@loop
+def _tabulate_sites(
+    sites: Sites, discordance: float, log_cuts: np.ndarray, room: np.ndarray, out: np.ndarray
+) -> None:
+    for site in range(len(out)):
+        for q in range(len(log_cuts)):
+            out[site, q] = 0.0
+        add_site(sites, site, discordance, log_cuts, room, out[site])
+
+
+@loop
+def _join_sites(
+    by_site: np.ndarray, kind: np.ndarray, offsets: np.ndarray, n_cuts: int, out: np.ndarray
+) -> float:
+    """Fill zeros with `CutTable.regions`, from each kind of site's logs; return ``log_scale``."""
+    log_scale = 0.0
+    for region in range(len(out)):
+        row = out[region]
+        for site in range(offsets[region], offsets[region + 1]):
+            own = by_site[kind[site]]
+            for q in range(len(row)):
+                row[q] += own[q]
+        peak = largest(row)
+        for q in range(len(row)):
+            row[q] = exp(max(row[q] - peak, -_MAX_PULL))
+        for q in range(n_cuts, len(row)):
+            row[q] = 0.0
+        total = total_of(row)
+        for q in range(len(row)):
+            row[q] /= total
+        log_scale += peak + np.log(total)
+    return log_scale
 
 
 def _classify(table: np.ndarray) -> np.ndarray:
     """Number the rows, alike where their means and SDs along the grid are."""
-    nodes = np.arange(table.shape[1])
+    nodes = np.arange(table.shape[1], dtype=float)
     mean = table @ nodes
     variance = np.maximum(table @ nodes**2 - mean**2, 0.25)  # the grid resolves half a node
     band = np.round(np.log(variance) / 2 / _CLASS_WIDTH)

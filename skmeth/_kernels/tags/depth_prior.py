@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.loops import step
 
 _MEAN_SHAPE = 100
 _LOG_STEP = 0.05
@@ -44,11 +44,11 @@ def depth_table() -> np.ndarray:
     return np.log(table)
 
 
-@compiled
+@step
 def add_smooth_term(table: np.ndarray, n: int, log_rate: np.ndarray, out: np.ndarray) -> None:
     """Add h of (T5) to ``out`` (rates), at each rate."""
     row, log_n = table[min(n, _MAX_ROW)], np.log(max(n, 1))
     for i in range(len(log_rate)):
         at = min(max((log_n - log_rate[i] - _FIRST_LOG) / _LOG_STEP, 0.0), len(row) - 1.001)
-        left = int(at)
-        out[i] += row[left] + (at - left) * (row[left + 1] - row[left])
+        left = np.uint32(at)  # unsigned, which spares the test for a negative index
+        out[i] += row[left] + (at - left) * (row[left + np.uint32(1)] - row[left])

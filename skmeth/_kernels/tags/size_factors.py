@@ -89,11 +89,14 @@ def _plausible_steps(tabulate: Tabulator) -> list[_Step]:
     Regions of several sites leave one or two. Single sites leave many, as their noise might as
     well be a spread of levels.
     """
+    last = None  # the masses at the step before, which are a good start
 
     @cache
     def at(step: float) -> _Step:
+        nonlocal last
         table = tabulate(to_discordance(step))
-        masses = fit_weights(table.classes[None], table.sizes, _FREE_PSEUDO_REGIONS).weights[0]
+        last = fit_weights(table.classes[None], table.sizes, _FREE_PSEUDO_REGIONS, last).weights
+        masses = last[0]
         value = table.log_likelihood(masses)
         offset = value - table.class_log_likelihood(masses) + log_prior(step)
         return _Step(value, table.classes, table.sizes, offset)

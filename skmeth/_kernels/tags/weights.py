@@ -16,17 +16,23 @@ class WeightFit(NamedTuple):
     converged: bool
 
 
-def fit_weights(likelihood: np.ndarray, sizes: np.ndarray, pseudo_counts: np.ndarray) -> WeightFit:
+def fit_weights(
+    likelihood: np.ndarray,
+    sizes: np.ndarray,
+    pseudo_counts: np.ndarray,
+    start: np.ndarray | None = None,
+) -> WeightFit:
     """Newton's method for the weights, and Laplace's for the evidence (T14).
 
     ``likelihood`` is problems x classes x components, ``sizes`` the regions in each class, and
     ``pseudo_counts`` components or problems x components. The problems are rival accounts of the
-    same regions, so one that falls hopelessly behind is left where it is.
+    same regions, so one that falls hopelessly behind is left where it is. To ``start`` from the
+    weights of like problems saves steps, but makes the evidence depend on them by some 0.3 nats.
     """
     n_problems, _, n_components = likelihood.shape
     pseudo = np.broadcast_to(pseudo_counts, (n_problems, n_components))
-    weights = np.full(pseudo.shape, 1 / n_components)
-    value, log_determinant = np.zeros((2, n_problems))
+    weights = np.full(pseudo.shape, 1 / n_components) if start is None else start.copy()
+    value, curvature = np.zeros(n_problems), np.empty((n_problems, n_components, n_components))
     prior_mass = pseudo.sum(1)
     # The same approximation without data, so that the prior integrates to exactly 1.
     baseline = (pseudo * np.log(pseudo / prior_mass[:, None]) - np.log(pseudo) / 2).sum(1)
@@ -34,22 +40,24 @@ def fit_weights(likelihood: np.ndarray, sizes: np.ndarray, pseudo_counts: np.nda
 
     active = np.arange(n_problems)
     for _ in range(_MAX_NEWTON_STEPS):
-        step = _step(likelihood[active], sizes, pseudo[active], weights[active])
+        step = _step(likelihood, sizes, pseudo[active], weights[active])
         weights[active] = step.weights
         value[active] = step.value - baseline[active]
-        log_determinant[active] = step.log_determinant
+        curvature[active] = step.curvature
         hopeful = value[active] + 3 * step.gain + _HOPELESS > value.max()
-        active = active[hopeful & (step.gain > _NEGLIGIBLE_GAIN)]
+        goes_on = hopeful & (step.gain > _NEGLIGIBLE_GAIN)
+        if not goes_on.all():
+            active, likelihood = active[goes_on], likelihood[goes_on]
         if not len(active):
             break
-    return WeightFit(weights, value - log_determinant / 2, not len(active))
+    return WeightFit(weights, value - np.linalg.slogdet(curvature).logabsdet / 2, not len(active))
 
 
 class _Step(NamedTuple):
     weights: np.ndarray
     value: np.ndarray  # the log posterior before the Newton step
     gain: np.ndarray  # twice what that step promises
-    log_determinant: np.ndarray
+    curvature: np.ndarray
 
 
 def _step(
@@ -57,11 +65,11 @@ def _step(
 ) -> _Step:
     """One step of EM, which is safe far from the top, and one of Newton's in the log weights."""
     total = sizes.sum() + pseudo.sum(1, keepdims=True)
-    marginal = np.einsum("pck,pk->pc", likelihood, weights)
-    expected = weights * np.einsum("pc,pck->pk", sizes / marginal, likelihood)
+    marginal = (likelihood @ weights[..., None])[..., 0]
+    expected = weights * ((sizes / marginal)[:, None] @ likelihood)[:, 0]
     weights = (expected + pseudo) / total
 
-    marginal = np.einsum("pck,pk->pc", likelihood, weights)
+    marginal = (likelihood @ weights[..., None])[..., 0]
     scaled = likelihood * (np.sqrt(sizes) / marginal)[..., None]
     expected = weights * (np.sqrt(sizes) @ scaled)
     gradient = expected + pseudo - total * weights
@@ -75,5 +83,5 @@ def _step(
         weights=moved / moved.sum(1, keepdims=True),
         value=np.log(marginal) @ sizes + (pseudo * np.log(weights)).sum(1),
         gain=(change * gradient).sum(1),
-        log_determinant=np.linalg.slogdet(curvature).logabsdet,
+        curvature=curvature,
     )
