@@ -104,6 +104,8 @@ def used_categories(codes: np.ndarray, names: pd.Index) -> pd.Categorical:
 
 def find_loci(known: np.ndarray, loci: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each locus is among the ascending ``known``, and whether it is there at all."""
+    if np.array_equal(known, loci):  # as for a lone file, or for files of one set of sites
+        return np.arange(len(loci)), np.ones(len(loci), bool)
     at = np.minimum(np.searchsorted(known, loci), len(known) - 1)
     return at, known[at] == loci
 

@@ -72,8 +72,6 @@ def _rows_of(known: np.ndarray, loci: np.ndarray, names: pd.Index) -> np.ndarray
     if not len(known):
         return np.full(len(loci), -1)
     check_distinct_sites(known, names.__getitem__)
-    if np.array_equal(known, loci):
-        return np.arange(len(loci))
     order = np.argsort(known, kind="stable")
     at, found = find_loci(known[order], loci)
     return np.where(found, order[at], -1)

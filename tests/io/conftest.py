@@ -1,3 +1,4 @@
+from functools import cache
 from subprocess import run
 
 import numpy as np
@@ -93,10 +94,14 @@ def write_vcf(tmp_path):
 
 @pytest.fixture
 def align(tmp_path, program):
+    @cache
+    def index(fasta):
+        run([program("bowtie2-build"), fasta, f"{fasta}.index"], check=True, capture_output=True)
+        return f"{fasta}.index"
+
     def bowtie2(fasta, name, *reads):
-        run([program("bowtie2-build"), fasta, tmp_path / "index"], check=True, capture_output=True)
         run(
-            [program("bowtie2"), "-x", tmp_path / "index", *reads, "-S", tmp_path / name],
+            [program("bowtie2"), "-x", index(fasta), *reads, "-S", tmp_path / name],
             check=True,
             capture_output=True,
         )

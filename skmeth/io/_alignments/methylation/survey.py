@@ -91,16 +91,18 @@ def survey_file(header: Header, genome: Genome, rules: Rules, n_jobs: int | None
             "MM and ML tags. Align converted reads with Bismark, DRAGEN, bwa-meth, BISCUIT or "
             "BSMAP; for long reads, keep the tags with samtools fastq -T MM,ML and minimap2 -y."
         )
-    sample = _compared(header, batches, genome)
+    sample = _compared(header, batches, genome, n_jobs)
     _check_reference(sample, genome)
     learn = _of_tags if n_tagged > n_converted else _of_bisulfite
     return learn(sample, genome, rules, n_jobs)
 
 
-def _compared(header: Header, batches: list[Batch], genome: Genome) -> _Sample:
+def _compared(
+    header: Header, batches: list[Batch], genome: Genome, n_jobs: int | None = 1
+) -> _Sample:
     stride = max(sum(len(batch.reads) for batch in batches) // _READS_COMPARED, 1)
     few = [Batch(batch.data, batch.reads[::stride].copy()) for batch in batches]
-    comparison = np.concatenate([compare(batch, genome.bases) for batch in few])
+    comparison = np.concatenate(list(in_threads(partial(compare, bases=genome.bases), few, n_jobs)))
     return _Sample(header, batches, np.concatenate([batch.reads for batch in few]), comparison)
 
 
