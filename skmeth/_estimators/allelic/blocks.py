@@ -25,10 +25,8 @@ def score_block(plan: Plan, block: Block, first_locus: int) -> Block:
     """The columns of the results and the decoys, for the loci that can be tested."""
     check_layers_agree(block, first_locus)
     reads = plan.people.reads(block)
-    tested = np.flatnonzero(reads.tested.any(0))
-    if len(tested) < reads.tested.shape[1]:
-        reads = reads.at(tested)
-    locus = first_locus + tested
+    tested = reads.testable
+    reads, locus = reads.where(tested), first_locus + np.flatnonzero(tested)
     seeds = plan.seed + plan.n_rounds * locus + np.arange(plan.n_rounds)[:, None]
     evidence = Evidence.of(reads)
     scores, p_allele = score_loci(evidence, plan.prior, seeds)
@@ -59,7 +57,7 @@ def sample_results(prior: Prior, fdr: float, block: Block, called: np.ndarray) -
     """Each sample's own difference and call."""
     samples = np.arange(len(block[keys.TOTAL]))
     reads = People(order=samples, person=samples).reads(block)
-    loci = np.flatnonzero(called & reads.tested.any(0))
+    loci = called & reads.testable
     calls = np.zeros(reads.tested.shape, bool)
-    calls[:, loci] = carrier_probabilities(reads.at(loci), prior) >= 1 - fdr
+    calls[:, loci] = carrier_probabilities(reads.where(loci), prior) >= 1 - fdr
     return {keys.DIFFERENCE: sample_differences(reads), keys.ASM: calls}

@@ -28,6 +28,7 @@ from skmeth._layout import keys
 from skmeth._layout.allelic import are_snps, find_allelic_counts, locus_intervals
 from skmeth._layout.annotations import sample_column
 from skmeth._layout.counts import Counts
+from skmeth._layout.once import one_call
 from skmeth._layout.outputs import add_site_results
 from skmeth._parameters import check_between, check_whole
 from skmeth._warnings import report_convergence
@@ -201,6 +202,7 @@ class AllelicMethylation(FdrSelector):
         """
         return self.fit(X).results_[keys.ASM].copy()
 
+    @one_call()
     def predict(self, X: AnnData) -> pd.Series:
         """Call loci, from the samples of ``X`` together and the fitted prior.
 
@@ -223,7 +225,7 @@ class AllelicMethylation(FdrSelector):
         return table[keys.ASM]
 
     def _learn_prior(self, reads: Reads) -> bool:
-        evidence = Evidence.of(reads.at(np.flatnonzero(reads.tested.any(0))))
+        evidence = Evidence.of(reads.where(reads.testable))
         self._prior, converged = learn_prior(
             evidence.likelihood(), own_features(evidence.variance), has_alleles=self._are_snps
         )

@@ -6,8 +6,7 @@ import numpy as np
 
 from skmeth._kernels.allelic.likelihood import Cells
 from skmeth._kernels.allelic.reads import N_BINS
-from skmeth._kernels.loops import step
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.loops import step, unrolled_loop
 
 TIE = 1e-6  # nats; scores that differ by less are the same but for rounding
 _LOWEST = -100.0  # nats; the bound on false calls is of no use long before, and would overflow
@@ -40,7 +39,8 @@ class Scores(NamedTuple):
 def deal(cells: Cells, seeds: np.ndarray) -> Cells:
     """A decoy for (H11): the same reads, and as many on ALT, at random. A seed a locus."""
     alt_steps = np.empty_like(cells.alt_steps)
-    _deal(cells.offsets, cells.pooled, cells.n_alt, seeds.astype(np.uint64), alt_steps)
+    room = np.empty(N_BINS, np.int64)
+    _deal(cells.offsets, cells.pooled, cells.n_alt, seeds.astype(np.uint64), room, alt_steps)
     return cells._replace(alt_steps=alt_steps)
 
 
@@ -91,15 +91,15 @@ def _rank(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
     return rank
 
 
-@compiled
+@unrolled_loop
 def _deal(
     offsets: np.ndarray,
     pooled: np.ndarray,
     n_alt: np.ndarray,
     seeds: np.ndarray,
+    up_to: np.ndarray,  # for the reads not yet dealt, in each bin or a lower one
     alt_steps: np.ndarray,
 ) -> None:
-    up_to = np.empty(N_BINS, np.int64)  # the reads not yet dealt, in this bin or a lower one
     for locus in range(len(seeds)):
         state = _scramble(seeds[locus])
         for cell in range(offsets[locus], offsets[locus + 1]):

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import special
 
 from skmeth._kernels.allelic.reads import N_BINS, STEPS
-from skmeth._kernels.loops import step
-from skmeth._kernels.numerics import compiled
+from skmeth._kernels.loops import step, unrolled_loop
 
 # Log odds ratios of being on ALT, for a methylated against an unmethylated read. If reads are all
 # or nothing, the first is a difference of 0.24; if they have an SD of 0.1, the last is one of 0.13.
@@ -70,7 +69,8 @@ def log_normalisers(cells: Cells) -> np.ndarray:
     """(H4), cells x directions x strengths. They are the same however the reads are dealt."""
     out = np.empty((len(cells.n_alt), 2, _N_STRENGTHS))
     n_reads = cells.pooled.sum(1)
-    _log_mean_products(cells.pooled, n_reads, cells.n_alt, out)
+    room = np.empty((_EXACT_READS + 1, _N_STRENGTHS))
+    _log_mean_products(cells.pooled, n_reads, cells.n_alt, room, out)
     if (deep := n_reads > _EXACT_READS).any():
         out[deep] = _log_bounds(cells.pooled[deep], cells.n_alt[deep])
     return out
@@ -80,7 +80,7 @@ def _log_bounds(pooled: np.ndarray, n_alt: np.ndarray) -> np.ndarray:
     """(H5): never less than (H4), or a ratio could average more than 1."""
     n_ref = pooled.sum(1) - n_alt
     out, variance = np.zeros((2, len(n_alt), 2, _N_STRENGTHS))
-    _tilt(pooled, n_ref, n_alt, out, variance)
+    _tilt(pooled, n_ref, n_alt, np.empty((2, _N_STRENGTHS)), out, variance)
     log_subsets = -np.log(n_ref + n_alt + 1) - special.betaln(n_ref + 1, n_alt + 1)
     return out + np.log(special.i0e(variance)) - log_subsets[:, None, None]
 
@@ -94,16 +94,22 @@ def likelihood(cells: Cells, normalisers: np.ndarray) -> Likelihood:
     """(H6), over the people of each locus; 0 where there are none."""
     n_loci = len(cells.offsets) - 1
     out = Likelihood(np.zeros((n_loci, _N_PATTERNS, _N_STRENGTHS)), np.zeros(n_loci))
-    _multiply_people(cells.offsets, cells.ends_person, cells.excess, normalisers, *out)
+    room = np.zeros((2, _N_STRENGTHS)), np.empty(_N_PATTERNS)
+    _multiply_people(cells.offsets, cells.ends_person, cells.excess, normalisers, *room, *out)
     return out
 
 
-@compiled
+@unrolled_loop
 def _tilt(
-    pooled: np.ndarray, n_ref: np.ndarray, n_alt: np.ndarray, out: np.ndarray, variance: np.ndarray
+    pooled: np.ndarray,
+    n_ref: np.ndarray,
+    n_alt: np.ndarray,
+    room: np.ndarray,
+    out: np.ndarray,
+    variance: np.ndarray,
 ) -> None:
     """Find the t of (H5), and add up the log of its first two factors, and its variance."""
-    t, expected = np.empty(_N_STRENGTHS), np.empty(_N_STRENGTHS)
+    t, expected = room[0], room[1]
     for cell in range(len(n_alt)):
         for direction in range(2):
             for k in range(_N_STRENGTHS):
@@ -127,12 +133,11 @@ def _tilt(
                         variance[cell, direction, k] += pooled[cell, level] * odds / (1 + odds) ** 2
 
 
-@compiled
+@unrolled_loop
 def _log_mean_products(
-    pooled: np.ndarray, n_reads: np.ndarray, n_alt: np.ndarray, out: np.ndarray
+    pooled: np.ndarray, n_reads: np.ndarray, n_alt: np.ndarray, sums: np.ndarray, out: np.ndarray
 ) -> None:
-    """(H4) exactly, in the cells that have few enough reads."""
-    sums = np.empty((_EXACT_READS + 1, _N_STRENGTHS))
+    """(H4) exactly, in the cells that have few enough reads. ``sums`` is room to work in."""
     for cell in range(len(n_alt)):
         on_alt, on_ref = n_alt[cell], n_reads[cell] - n_alt[cell]
         if n_reads[cell] > _EXACT_READS:
@@ -181,17 +186,17 @@ def _sum_products(histogram: np.ndarray, n_reads: int, fewer: int, sums: np.ndar
                 sums[size, k] += ways * _POWERS[next_most, taken, k] * sums[size - taken, k]
 
 
-@compiled
+@unrolled_loop
 def _multiply_people(
     offsets: np.ndarray,
     ends_person: np.ndarray,
     excess: np.ndarray,
     normalisers: np.ndarray,
+    own: np.ndarray,  # zeros, for the log ratios of the present person
+    nobody: np.ndarray,  # by pattern, for the chance that no person so far has ASM
     relative: np.ndarray,
     log_scale: np.ndarray,
 ) -> None:
-    own = np.zeros((2, _N_STRENGTHS))  # the log ratios of the present person
-    nobody = np.empty(_N_PATTERNS)  # the chance that no person so far has ASM
     for locus in range(len(log_scale)):
         scale = 1.0
         for pattern in range(_N_PATTERNS):

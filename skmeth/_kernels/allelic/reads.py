@@ -55,9 +55,8 @@ class Tally(NamedTuple):
     histogram: np.ndarray  # alleles x bins x loci: reads by level
     percent: np.ndarray  # alleles x loci: the level in percent, times the reads
     squares: np.ndarray  # the same: 100 times the sum of squares about that level
-    local_squares: (
-        np.ndarray
-    )  # by locus: the same of all reads, less what sets them apart elsewhere
+    # By locus: the same of all reads, less what sets them apart elsewhere.
+    local_squares: np.ndarray
 
 
 def tally_reads(calls: Calls, members: Members) -> Tally:
@@ -180,7 +179,8 @@ def _sum_alleles(
     squares: np.ndarray,
     locus: int,
 ) -> None:
-    means = _means(reads, n_reads, 0), _means(reads, n_reads, 1)
+    # A step is compiled anew for each constant that it is given, so these are cast.
+    means = _means(reads, n_reads, np.int64(0)), _means(reads, n_reads, np.int64(1))
     (n_ref, _, ref_excess, ref_dose), (n_alt, _, alt_excess, alt_dose) = means
     contrast, difference = 1.0, 0.0
     if n_ref and n_alt:
@@ -201,7 +201,7 @@ def _sum_alleles(
 
 
 @step
-def _means(reads: np.ndarray, n_reads: int, side: int) -> tuple[int, float, float, float]:
+def _means(reads: np.ndarray, n_reads: int, side: np.int64) -> tuple[int, float, float, float]:
     """An allele's reads, their weight, and their weighted mean excess and dose."""
     n_own, weight, excess, dose = 0, 0.0, 0.0, 0.0
     for i in range(n_reads):

@@ -26,6 +26,15 @@ class Reads(NamedTuple):
     homozygous: np.ndarray  # the same: homozygous, with reads
     person: np.ndarray  # by sample, ascending from 0
 
+    @property
+    def testable(self) -> np.ndarray:
+        """By locus, whether it has a tested cell."""
+        return np.asarray(self.tested.any(0))
+
+    def where(self, kept: np.ndarray) -> "Reads":
+        """At the loci in a mask."""
+        return self if kept.all() else self.at(np.flatnonzero(kept))
+
     def at(self, loci: np.ndarray) -> "Reads":
         *by_locus, person = self
         return Reads._make([*(values.take(loci, axis=-1) for values in by_locus), person])
