@@ -21,7 +21,7 @@ from skmeth._layout import keys
 from skmeth._layout.annotations import column
 from skmeth._layout.counts import counted
 
-_TABLE_LENGTH = 2**16  # larger counts are listed singly, to bound a histogram's table
+_TABLE_LENGTH = 2**16  # larger counts are tallied by sorting, which needs no table
 
 
 def read_exposure(adata: AnnData, key: object) -> np.ndarray:
@@ -68,12 +68,13 @@ def pooled_histogram(reading: Reading[np.ndarray]) -> Histogram:
 
 def tally_counts(block: Block) -> np.ndarray:
     """The counts in the counted cells, above their frequencies."""
-    mask = counted(block)
-    reads = block[keys.TOTAL].ravel() if mask.all() else block[keys.TOTAL][mask]
-    table = np.bincount(np.minimum(reads, _TABLE_LENGTH))[:_TABLE_LENGTH]
-    small = np.flatnonzero(table)
-    large = reads[reads >= _TABLE_LENGTH]
-    return np.array([np.r_[small, large], np.r_[table[small], np.ones_like(large)]])
+    reads = block[keys.TOTAL].ravel()
+    if keys.GENOTYPE in block:
+        reads = reads[counted(block).ravel()]
+    if reads.max(initial=0) >= _TABLE_LENGTH:
+        return np.array(np.unique(reads, return_counts=True))
+    table = np.bincount(reads)
+    return np.array([np.flatnonzero(table), table[table > 0]])
 
 
 def failed_beside(found: Survey, at_fit: Survey) -> np.ndarray:

@@ -22,11 +22,17 @@ from skmeth._blocks.lazy import Matrix, is_lazy
 from skmeth._blocks.tasks import Block, Task
 from skmeth._estimators.base import MODELS, KeepsCounts, ScoreMixin, SiteEstimator, fitting
 from skmeth._estimators.mixture.blocks import LABEL, Scorer
-from skmeth._estimators.mixture.models import LibraryModel, Model, PooledModel, PublishedModel
+from skmeth._estimators.mixture.models import (
+    LibraryModel,
+    Model,
+    Paper,
+    PooledModel,
+    PublishedModel,
+)
 from skmeth._kernels.distributions import ratio
 from skmeth._kernels.mixture.cells import Cells, for_learning
 from skmeth._kernels.mixture.learning import learn_libraries, learn_typical
-from skmeth._kernels.mixture.published import MixtureFit, fit_mixture
+from skmeth._kernels.mixture.published import Mixture
 from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys, storage
 from skmeth._layout.counts import Counts
@@ -166,17 +172,18 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
             failed, chosen = np.zeros(len(counts.samples), bool), {}
             histogram = Histogram.of(counts.map(tally_counts))
 
-        published = self._fit_published(counts, histogram)
+        self._paper = self._pose(counts, histogram)
         warn_about_samples(counts.samples[failed], "no reads, so the probabilities are NaN.")
-        self._model = self._fit_model(counts, chosen, histogram, published)
+        self._model = self._fit_model(counts, chosen, histogram)
         self._own_scorer = self._model.scorer(counts.samples, chosen, failed)
         self.weights_, self.means_, self.sizes_ = self._model.mixture
         self.dropout_ = self._model.dropout
         if isinstance(self._model, LibraryModel):
             self.libraries_ = self._model.table
         self.n_iter_ = self._model.n_iter
-        converged = self._model.converged and published.converged
-        self.converged_ = self._report(converged=converged, separate=self._model.separate)
+        self.converged_ = self._report(
+            converged=self._model.converged, separate=self._model.separate
+        )
         self._remember_sites(counts)
         return self
 
@@ -199,32 +206,28 @@ class CountMixture(ScoreMixin, KeepsCounts, SiteEstimator):
         return self._transform(X, self._counts(X), self._own_scorer)
 
     def _fit_histogram(self, counts: Counts, pooled: Histogram) -> Self:
-        """Set ``_mixture`` alone, which is all that a screener needs."""
-        self._report(converged=self._fit_published(counts, pooled).converged)
+        """Do no more than ``_mixture`` takes, which is all that a screener needs."""
+        self._paper = self._pose(counts, pooled)
+        self._report(converged=self._paper.fit.converged)
         return self
 
-    def _fit_published(self, counts: Counts, pooled: Histogram) -> MixtureFit:
+    @property
+    def _mixture(self) -> Mixture:
+        """The published model's components, under either model."""
+        return self._paper.fit.mixture
+
+    def _pose(self, counts: Counts, pooled: Histogram) -> Paper:
         check_whole("n_components", self.n_components, 1, 100)
         check_whole("max_iter", self.max_iter, 1)
         check_between("tol", self.tol, 0)
         if not pooled.values.any():
             raise nothing_to_fit(counts, keys.TOTAL)
-        fit = fit_mixture(
-            *pooled,
-            self.n_components,
-            overdispersed=self._overdispersed,
-            tol=self.tol,
-            max_iter=self.max_iter,
-        )
-        self._mixture = fit.mixture
-        return fit
+        return Paper(pooled, self.n_components, self._overdispersed, self.tol, self.max_iter)
 
-    def _fit_model(
-        self, counts: Counts, chosen: Block, pooled: Histogram, published: MixtureFit
-    ) -> Model:
+    def _fit_model(self, counts: Counts, chosen: Block, pooled: Histogram) -> Model:
         family = self._overdispersed
         if self.model == "published":
-            return PublishedModel(published, overdispersed=family)
+            return PublishedModel(self._paper.fit, overdispersed=family)
         learn = partial(
             learn_typical, n_components=self.n_components, tol=self.tol, max_iter=self.max_iter
         )

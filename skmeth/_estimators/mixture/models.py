@@ -1,24 +1,47 @@
 """What a mixture keeps of its fit, and how that gives the parameters for later samples."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from skmeth._assays.enrichment import Observed, observe
+from skmeth._assays.enrichment import Histogram, Observed, observe
 from skmeth._assays.libraries import LibraryCache, nothing_to_fit
 from skmeth._blocks.tasks import Block
 from skmeth._estimators.mixture.blocks import EmpiricalScorer, PublishedScorer, Scorer
 from skmeth._kernels.mixture.cells import Cells, Control
 from skmeth._kernels.mixture.learning import LibraryFits, TypicalFit, learn_libraries
 from skmeth._kernels.mixture.libraries import components
-from skmeth._kernels.mixture.published import Mixture, MixtureFit
+from skmeth._kernels.mixture.published import Mixture, MixtureFit, fit_mixture
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
 from skmeth._warnings import warn_about_samples
 
 Learner: TypeAlias = Callable[[list[Cells]], TypicalFit]
+
+
+@dataclass
+class Paper:
+    """The paper's fit to the pooled counts. The empirical model needs it only for a screener."""
+
+    pooled: Histogram
+    n_components: int
+    overdispersed: bool
+    tol: float
+    max_iter: int
+
+    @cached_property
+    def fit(self) -> MixtureFit:
+        return fit_mixture(
+            *self.pooled,
+            self.n_components,
+            overdispersed=self.overdispersed,
+            tol=self.tol,
+            max_iter=self.max_iter,
+        )
 
 
 class PublishedModel:

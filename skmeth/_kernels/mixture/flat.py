@@ -94,4 +94,4 @@ def _one_population(cells: Cells, x: np.ndarray) -> tuple[float, np.ndarray]:
     drawn = cells.frequency * (1 - found.dropped)
     by_mean = (drawn * nb_mean_score(cells.reads, found.mean, found.size)).sum()
     value = cells.frequency @ log_density(cells, found, noise)
-    return value, np.r_[by_mean, noise_gradient(cells, found, noise)]
+    return value, np.array([by_mean, *noise_gradient(cells, found, noise)])

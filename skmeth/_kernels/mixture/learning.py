@@ -143,7 +143,7 @@ class _JointPosterior:
         cost = _DROPOUT_COST * self.n_cells
         value += cost * np.log1p(-noise.dropout)
         by_dropout -= cost / (1 - noise.dropout)
-        return value, np.r_[slope, by_size, by_dropout]
+        return value, np.append(slope, [by_size, by_dropout])
 
     def guess(self, start: Typical) -> np.ndarray:
         return self.join(starting_points(self.cells, start), start.noise)

@@ -42,7 +42,8 @@ class Typical(NamedTuple):
 
 def unpack(theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weights and means of (M3), each ... x components, from ... x (2 components)."""
-    log_means, logits = np.split(theta, 2, axis=-1)
+    k = theta.shape[-1] // 2
+    log_means, logits = theta[..., :k], theta[..., k:]
     weights = np.exp(logits - logits.max(-1, keepdims=True))
     return weights / weights.sum(-1, keepdims=True), np.exp(log_means)
 
@@ -75,7 +76,7 @@ def gradient(cells: Cells, theta: np.ndarray, by_row: np.ndarray) -> np.ndarray:
 
 
 class Prior:
-    """The prior (M8) of libraries x (2 components) parameters, with its derivatives."""
+    """The prior (M8) of ... x (2 components) parameters, with its derivatives."""
 
     def __init__(self, n_components: int) -> None:
         k = self.n_components = n_components
@@ -91,11 +92,11 @@ class Prior:
         weights, _ = unpack(theta)
         pull = (centre - theta) @ self.precision
         short = self._shortfall(theta)
-        value = 0.5 * (pull * (theta - centre)).sum(1) - 0.5 * (short**2).sum(1)
-        value += np.log(weights) @ self.cells + _PSEUDO_READS * theta[:, 0]
+        value = 0.5 * (pull * (theta - centre)).sum(-1) - 0.5 * (short**2).sum(-1)
+        value += np.log(weights) @ self.cells + _PSEUDO_READS * theta[..., 0]
         slope = pull + short @ self.to_gaps / _MIN_FOLD_SD
-        slope[:, 0] += _PSEUDO_READS
-        slope[:, self.n_components :] += self.cells - self.cells.sum() * weights
+        slope[..., 0] += _PSEUDO_READS
+        slope[..., self.n_components :] += self.cells - self.cells.sum() * weights
         return value, slope
 
     def information(self, theta: np.ndarray) -> np.ndarray:
@@ -122,8 +123,8 @@ def starting_points(cells: Cells, typical: Typical) -> np.ndarray:
     """
     prior = Prior(len(typical.theta) // 2)
     guesses = np.array([_tilted(cells, typical, tilt) for tilt in _STARTING_TILTS])
-    values = [_evaluate(cells, theta, typical, prior)[0] for theta in guesses]
-    return guesses[np.argmax(values, axis=0), np.arange(len(cells.reads))]
+    values, _ = _evaluate(cells, guesses, typical, prior)
+    return guesses[values.argmax(0), np.arange(len(cells.reads))]
 
 
 def _tilted(cells: Cells, typical: Typical, tilt: float) -> np.ndarray:
@@ -188,7 +189,7 @@ def _evaluate(
     cells: Cells, theta: np.ndarray, typical: Typical, prior: Prior
 ) -> tuple[np.ndarray, Membership]:
     found = expect(cells, theta, typical.noise)
-    log_likelihood = (cells.frequency * found.log_kernel[:, 0]).sum(1)
+    log_likelihood = (cells.frequency * found.log_kernel[..., 0, :]).sum(-1)
     return log_likelihood + prior.log_density(theta, typical.theta)[0], found
 
 

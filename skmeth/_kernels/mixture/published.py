@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from skmeth._kernels.distributions import MAX_SIZE, nb_logpmf, nb_mean_score, nb_size_score
 from skmeth._kernels.numerics import maximise
@@ -116,7 +115,8 @@ def _polish(
 
     def unpack(theta: np.ndarray) -> Mixture:
         sizes = np.exp(theta[2 * k :]) if overdispersed else start.sizes
-        return Mixture(special.softmax(theta[:k]), np.exp(theta[k : 2 * k]), sizes)
+        weights = np.exp(theta[:k])  # which the bounds keep finite
+        return Mixture(weights / weights.sum(), np.exp(theta[k : 2 * k]), sizes)
 
     def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
         mixture = unpack(theta)
@@ -124,7 +124,7 @@ def _polish(
         removed = np.exp(log_density[:floor])
         kept = max(1 - removed.sum(), 1e-9)
         # Fisher's identity, with the removed counts entering at their expected frequencies.
-        mass = share * np.r_[n_cells * removed / kept, frequencies][:, None]
+        mass = share * np.concatenate([n_cells * removed / kept, frequencies])[:, None]
         scores = (nb_mean_score, nb_size_score) if overdispersed else (nb_mean_score,)
         gradient = [mass.sum(0) - mass.sum() * mixture.weights]
         for score in scores:
