@@ -23,6 +23,7 @@ _PANEL_REGIONS = 5000
 class Panel(NamedTuple):
     """A bounded choice of assayed regions, the same for every library."""
 
+    regions: np.ndarray  # their places among the assayed ones
     members: np.ndarray
     offsets: np.ndarray
     limit: int  # a count of 0 means fewer than this
@@ -53,8 +54,9 @@ def choose_panel(
 ) -> tuple[Regions, Panel]:
     """The regions that were assayed, and a panel of them."""
     assayed = _assayed_regions(counts, regions)
-    control_sites, _ = _some(regions, random_state)
-    panel = Panel(*_some(assayed, random_state), limit=1, control_sites=control_sites)
+    chosen = subsample(len(assayed), _PANEL_REGIONS, random_state)
+    of_all = regions.select(subsample(len(regions), _PANEL_REGIONS, random_state))
+    panel = Panel(chosen, *assayed.select(chosen).explicit(), 1, of_all.explicit()[0])
     hpaii = panel.read(counts)[keys.TOTAL]
     if detection_limit == "auto":
         detection_limit = find_detection_limit(hpaii)
@@ -68,10 +70,6 @@ def failed_libraries(counts: Counts, found: Survey) -> np.ndarray:
     failed = found.failed(min_cells=MIN_REGIONS)
     warn_about_samples(counts.samples[failed], "no tags, so left out as failed.")
     return failed
-
-
-def _some(regions: Regions, random_state: int | None) -> tuple[np.ndarray, np.ndarray]:
-    return regions.select(subsample(len(regions), _PANEL_REGIONS, random_state)).explicit()
 
 
 def _assayed_regions(counts: Counts, regions: Regions) -> Regions:

@@ -57,13 +57,13 @@ class Calibrator:
     """Learns about libraries on one panel, and recognises those that it was fitted on."""
 
     def __init__(self, panel: Panel, *, with_noise: bool) -> None:
-        self._panel = panel
+        self.panel = panel
         self._with_noise = with_noise
         self._cache: LibraryCache[Library] = LibraryCache()
 
     def survey(self, counts: Counts) -> Survey:
         """From the pass that reads the panel too."""
-        return survey_and_take(counts, self._panel.members).survey
+        return survey_and_take(counts, self.panel.members).survey
 
     def calibrate(
         self,
@@ -97,10 +97,10 @@ class Calibrator:
         *,
         remember: bool,
     ) -> list[Library]:
-        block = self._panel.read(counts)
+        block = self.panel.read(counts)
         hpaii = block[keys.TOTAL]
         mspi = np.broadcast_to(block[keys.MSPI], hpaii.shape)
-        depths_of_control = cache(lambda row: self._panel.learn_depths(counts, mspi[row]))
+        depths_of_control = cache(lambda row: self.panel.learn_depths(counts, mspi[row]))
 
         def recall(j: int) -> Library:
             factor = None if given is None else given[j]
@@ -120,7 +120,7 @@ class Calibrator:
     def _learn(
         self, hpaii: np.ndarray, mspi: np.ndarray, depths: DepthFit, given: SizeFactorFit | None
     ) -> Library:
-        sites = self._panel.sites(hpaii, mspi, depths)
+        sites = self.panel.sites(hpaii, mspi, depths)
         factor = given or estimate_size_factor(sites)
         is_vague = given is None and factor.log_sd > MAX_LOG_SD
         library = Library(factor, is_vague, depths)

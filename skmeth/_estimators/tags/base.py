@@ -26,6 +26,7 @@ from skmeth._estimators.quantifier import (
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
 from skmeth._layout.finding import find_counts
+from skmeth._layout.once import one_call
 from skmeth._layout.regions import sum_regions
 from skmeth._warnings import report_convergence
 
@@ -165,6 +166,7 @@ class TagQuantifier(Quantifier):
         """Learn what the libraries have in common, and return what went wrong."""
         return []
 
+    @one_call()
     def _libraries(self, X: AnnData, counts: Counts, *, at_fit: bool = False) -> list[Library]:
         found = self._calibrator.survey(counts)
         given = given_size_factors(

@@ -16,6 +16,7 @@ from skmeth._kernels.tags.detection import hidden_tags
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
 from skmeth._layout.finding import find_counts, other_assay
+from skmeth._layout.once import one_call
 from skmeth._layout.regions import sum_regions
 from skmeth._parameters import check_between, check_option
 from skmeth._warnings import warn_about_samples
@@ -144,8 +145,9 @@ class BinaryQuantifier(Quantifier):
     def _plan(self, X: AnnData, probability: float | None) -> Plan[np.ndarray]:
         counts = self._fitted_counts(X)
         is_scaled = self.model == "empirical"
-        worth = self.common_depth_ / self._depths(counts) if is_scaled else np.ones(X.n_obs)
-        failed = failed_libraries(counts, survey(counts))
+        with one_call():
+            worth = self.common_depth_ / self._depths(counts) if is_scaled else np.ones(X.n_obs)
+            failed = failed_libraries(counts, survey(counts))
         worth[failed] = np.nan
         too_shallow = worth > _MAX_WORTH
         warn_about_samples(

@@ -30,7 +30,6 @@ from skmeth._estimators.tags.base import REFERENCE, TAG_PARAMETERS, TagQuantifie
 from skmeth._estimators.tags.borrowing import Libraries, Loan
 from skmeth._kernels import posterior
 from skmeth._kernels.cohort.evidence import Scale
-from skmeth._kernels.numerics import subsample
 from skmeth._kernels.tags import levels
 from skmeth._kernels.tags.discordance import MAX_DISCORDANCE
 from skmeth._kernels.tags.learning import learn_own_prior, learn_shared_prior
@@ -38,9 +37,8 @@ from skmeth._kernels.tags.levels import LibraryModel, Tags
 from skmeth._kernels.tags.size_factors import SizeFactorFit
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
+from skmeth._layout.once import one_call
 from skmeth._parameters import check_option
-
-_COHORT_REGIONS = 5000  # that a library's relatives and coefficients are learned from
 
 
 class BayesMethylSeq(UncertainQuantifier, TagQuantifier):
@@ -138,16 +136,15 @@ class BayesMethylSeq(UncertainQuantifier, TagQuantifier):
         """Keep every library's levels, and learn how to use them."""
         libraries = Libraries(models, self.detection_limit_, counts.has_shared_control)
         readings = read_cohort(counts, libraries.read_levels, self._regions.tasks(counts))
-        self._chosen = subsample(len(self._regions), _COHORT_REGIONS, self.random_state)
-        gaps = np.full(len(self._chosen), np.inf)
-        self._cohort = Cohort(readings, self._chosen, gaps, Scale.POISSON)
+        chosen = self._calibrator.panel.regions
+        self._cohort = Cohort(readings, chosen, np.full(len(chosen), np.inf), Scale.POISSON)
         borrowers, converged = self._cohort.learn(self._evidence(libraries, counts), self.n_jobs)
         self.relatives_ = relatives_table(borrowers, counts.samples)
         return converged
 
     def _evidence(self, libraries: Libraries, counts: Counts) -> Chosen:
-        members, offsets = self._regions.select(self._chosen).explicit()
-        return partial(libraries.evidence, libraries.tags(counts.take(members), offsets))
+        panel = self._calibrator.panel
+        return partial(libraries.evidence, libraries.tags(panel.read(counts), panel.offsets))
 
     def _plan_loans(
         self, models: list[LibraryModel | None], counts: Counts, probability: float
@@ -185,9 +182,13 @@ class BayesMethylSeq(UncertainQuantifier, TagQuantifier):
         self.depth_prior_ = pd.DataFrame(depths, samples, columns)
 
     def _plan(self, X: AnnData, probability: float | None) -> Plan[np.ndarray] | Plan[Loan]:
-        counts = self._fitted_counts(X)
+        return self._plan_counts(X, self._fitted_counts(X), probability or DEFAULT_PROBABILITY)
+
+    @one_call()
+    def _plan_counts(
+        self, X: AnnData, counts: Counts, probability: float
+    ) -> Plan[np.ndarray] | Plan[Loan]:
         libraries = self._libraries(X, counts)
-        probability = probability or DEFAULT_PROBABILITY
         if self._is_empirical():
             models = [self._model(library) for library in libraries]
             if self.model == COHORT:
