@@ -49,8 +49,9 @@ def isolated(func, *args):
         return pool.submit(func, *args).result()
 
 
-def command_seconds(*command):
-    return measure(subprocess.run, list(map(str, command)), check=True, capture_output=True).seconds
+def command_seconds(*command, env=None):
+    words = list(map(str, command))
+    return measure(subprocess.run, words, check=True, capture_output=True, env=env).seconds
 
 
 def has_r(package):

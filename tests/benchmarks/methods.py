@@ -1,20 +1,24 @@
-"""Every public method and reader, small and large, dense, sparse and lazy."""
+"""Every estimator: each of its methods, its growth, each kind of storage, and its first call."""
 
+import os
+import pickle
 import sys
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import anndata
-import inputs
+import numpy as np
+from cases import CASES, counts, cpgs
 from measure import command_seconds, isolated, measure
 from scipy import sparse
-from sklearn.base import clone
+from sweeps.components import single_cells
 
 import skmeth
-from skmeth import datasets, io
+from skmeth import io, qc
 
-SIZES = (12_000, 1_000_000)
+SMALL, BASE, SAMPLES, GROWTH = 12_000, 100_000, 4, 10
+LARGE = BASE * GROWTH
 METHODS = (
     "transform",
     "predict",
@@ -23,158 +27,131 @@ METHODS = (
     "decision_function",
     "score",
 )
+QUICK = 0.5  # seconds; a call this short is timed again, and the better time stands
 
 
-def snps(n):
-    return datasets.simulate_asm(n, 4, random_state=7)[0]
+def _seconds(func, *args):
+    first = measure(func, *args).seconds
+    return min(first, measure(func, *args).seconds) if first < QUICK else first
 
 
-def tags(n):
-    counts, _ = datasets.simulate_methylseq(
-        n // 2, 4, sites_per_region=2, depth_sd=0.5, random_state=7
-    )
-    del counts.obs["size_factor"]
-    return counts
+def _fit_and_annotate(case, adata, folder=None):
+    result = skmeth.annotate(case.fit(adata), adata)
+    if folder:  # lazy work is done when it is written
+        io.write_zarr(result, Path(folder, "result.zarr"))
 
 
-def cpgs(n):
-    return datasets.simulate_groups(n, (2, 2), 10, random_state=7)[0]
+def _warmed(cases):
+    for case in cases:
+        _fit_and_annotate(case, counts.__wrapped__(case.simulate, 5000, SAMPLES))
+        yield case
 
 
-def stretches(n):
-    return datasets.simulate_regions(n, (2, 2), random_state=7)[0]
+def methods():
+    """Seconds, with 4 samples."""
+    for case in _warmed(CASES):
+        for n_sites in (SMALL, LARGE):
+            adata = counts(case.simulate, n_sites, SAMPLES)
+            fit = measure(case.fit, adata)
+            row = {"estimator": case.name, "sites": n_sites, "fit": fit.seconds}
+            row["annotate"] = _seconds(skmeth.annotate, fit.result, adata)
+            for name in METHODS:
+                method = getattr(fit.result, name, None)
+                row[name] = _seconds(method, adata) if method else np.nan
+            yield row
 
 
-def loci(n):
-    return datasets.simulate_allelic_methylation(n, 4, 6, random_state=7)[0]
-
-
-def windows(n):
-    return anndata.AnnData(cpgs(n).X)
-
-
-ESTIMATORS = [
-    (skmeth.PoissonMixture(), snps),
-    (skmeth.NBMixture(), snps),
-    (skmeth.SiteFilter(), snps),
-    (skmeth.DepthMask(), cpgs),
-    (skmeth.ContigFilter(), cpgs),
-    (skmeth.ASMScreener(), snps),
-    (skmeth.ASMScreener("published"), snps),
-    (skmeth.AllelicMethylation(), loci),
-    (skmeth.TPEQuantifier(), tags),
-    (skmeth.BinaryQuantifier(), tags),
-    (skmeth.BayesMethylSeq(), tags),
-    (skmeth.BayesMethylSeq("cohort"), tags),
-    (skmeth.BayesMethylSeq("published"), tags),
-    (skmeth.RRBSQuantifier(), cpgs),
-    (skmeth.RRBSQuantifier("cohort"), cpgs),
-    (skmeth.RRBSQuantifier("published"), cpgs),
-    (skmeth.MethylationPCA(), cpgs),
-    (skmeth.DifferentialMethylation(), cpgs),
-    (skmeth.DifferentialMethylation(reads_mean="methylated"), windows),
-    (skmeth.DifferentialRegions(), stretches),
-]
-
-
-def _stored(adata, storage, folder):
-    if storage == "sparse":
-        adata.X = sparse.csr_matrix(adata.X)
-        adata.layers = {key: sparse.csr_matrix(m) for key, m in adata.layers.items() if key}
-    elif storage == "lazy":
-        adata.write_zarr(Path(folder, "counts.zarr"))
-        return anndata.experimental.read_lazy(Path(folder, "counts.zarr"))
-    return adata
-
-
-def _time_methods(estimator, adata, folder):
-    def annotate():
-        result = skmeth.annotate(estimator, adata)
-        if hasattr(adata.X, "dask"):  # lazy work is done when it is written
-            io.write_zarr(result, Path(folder, "result.zarr"))
-
-    calls = {"fit": partial(estimator.fit, adata, [0, 0, 1, 1]), "annotate": annotate}
-    calls |= {
-        name: partial(getattr(estimator, name), adata)
-        for name in METHODS
-        if hasattr(estimator, name)
-    }
-    times = {name: measure(call)._replace(result=None) for name, call in calls.items()}
-    return {"peak MB": max(m.peak_mb for m in times.values())} | {
-        k: m.seconds for k, m in times.items()
-    }
-
-
-def _estimator_rows(estimator, make):
-    with TemporaryDirectory() as folder:
-        _time_methods(clone(estimator), _stored(make(500), "lazy", folder), folder)
-        return [
-            {"estimator": repr(estimator), "sites x 4": n, "storage": storage}
-            | _time_methods(estimator, _stored(make(n), storage, folder), folder)
-            for n in SIZES
-            for storage in ("dense", "sparse", "lazy")
-        ]
-
-
-def estimators():
-    for estimator, make in ESTIMATORS:
-        yield from isolated(_estimator_rows, estimator, make)
-
-
-def readers():
-    for n in SIZES:
-        with TemporaryDirectory() as name:
-            folder, alleles, digest = Path(name), snps(n), tags(n)
-            counts = inputs.long_table(
-                alleles,
-                total=alleles.X,
-                alt_count=alleles.layers["alt"],
-                genotype=alleles.layers["genotype"],
-            )
-            table = inputs.write_tsv(counts, folder / "alleles.tsv", header=True)
-            counts = inputs.long_table(digest, hpaii=digest.X, mspi=digest.var["mspi"].to_numpy())
-            tag_table = inputs.write_tsv(counts, folder / "tags.tsv", header=True)
-            files, (bams, variants, fasta) = (
-                inputs.coverage_files(folder, n),
-                inputs.alignments(folder, n),
-            )
-            calls = {
-                "read_allele_counts": partial(io.read_allele_counts, table),
-                "read_genotypes": partial(io.read_genotypes, table),
-                "read_tag_counts": partial(io.read_tag_counts, tag_table),
-                "read_bisulfite": partial(io.read_bisulfite, files),
-                "read_bisulfite(store=)": partial(
-                    io.read_bisulfite, files, store=folder / "s.zarr"
-                ),
-                "count_alleles": partial(io.count_alleles, bams, variants, heterozygous=True),
-                "count_tags": partial(io.count_tags, bams[1:], bams[0], fasta),
-                "write_bed": partial(io.write_bed, alleles, folder / "out.bed"),
-                "write_bedgraph": partial(io.write_bedgraph, alleles, folder / "out.bg", var="pos"),
-            }
-            for label, call in calls.items():
-                found = measure(call)
-                yield {
-                    "call": label,
-                    "rows or reads x 4": n,
-                    "seconds": found.seconds,
-                    "added MB": found.added_mb,
-                }
-
-
-def first_call():
-    fit = "import skmeth; skmeth.{}().fit(skmeth.datasets.simulate_{}(500)[0])".format
-    programs = {
-        "import sklearn.pipeline, anndata": "import sklearn.pipeline, anndata",
-        "import skmeth, fit NBMixture": fit("NBMixture", "asm"),
-        "import skmeth, fit ASMScreener": fit("ASMScreener", "asm"),
-        "import skmeth, fit BayesMethylSeq": fit("BayesMethylSeq", "methylseq"),
-        "import skmeth, fit RRBSQuantifier": fit("RRBSQuantifier", "rrbs"),
-    }
-    for label, program in programs.items():
+def growth():
+    """Ten times either axis should take at most 12 times as long."""
+    sizes = (BASE, SAMPLES), (LARGE, SAMPLES), (BASE, SAMPLES * GROWTH)
+    works = [
+        (case.name, case.simulate, partial(_fit_and_annotate, case)) for case in _warmed(CASES)
+    ]
+    for name, simulate, work in [*works, ("qc.check_samples", cpgs, qc.check_samples)]:
+        base, sites, samples = (_seconds(work, counts(simulate, *size)) for size in sizes)
         yield {
-            "new process": label,
-            "seconds": min(command_seconds(sys.executable, "-c", program) for _ in range(3)),
+            "fit and annotate": name,
+            f"seconds at {BASE:,} x {SAMPLES}": base,
+            "10 times the sites": sites / base,
+            "10 times the samples": samples / base,
         }
 
 
-TABLES = [estimators, readers, first_call]
+def storage():
+    """Seconds to fit and annotate a million sites; from zarr, also to write the result."""
+    for case in _warmed(CASES):
+        adata = counts(case.simulate, LARGE, SAMPLES)
+        layers = {key: sparse.csr_matrix(m) for key, m in adata.layers.items() if key}
+        thin = anndata.AnnData(sparse.csr_matrix(adata.X), adata.obs, adata.var, layers=layers)
+        with TemporaryDirectory() as folder:
+            io.write_zarr(adata, store := Path(folder, "counts.zarr"))
+            yield {
+                "fit and annotate": case.name,
+                "dense": _seconds(_fit_and_annotate, case, adata),
+                "sparse": _seconds(_fit_and_annotate, case, thin),
+                "zarr to zarr": _seconds(_fit_and_annotate, case, io.open_zarr(store), folder),
+                "only copying the store": _seconds(_copy, store, folder),
+            }
+
+
+def _copy(store, folder):
+    io.write_zarr(io.open_zarr(store), Path(folder, "copy.zarr"))
+
+
+SPARSE_WORK = {
+    "SiteFilter()": skmeth.SiteFilter().fit_transform,
+    "DepthMask(max_depth=2)": skmeth.DepthMask(max_depth=2).fit_transform,
+    "ContigFilter()": skmeth.ContigFilter().fit_transform,
+    "MethylationPCA()": skmeth.MethylationPCA().fit_transform,
+    "RRBSQuantifier(regions=100000)": skmeth.RRBSQuantifier(regions=100_000).fit_transform,
+    "DifferentialMethylation()": skmeth.DifferentialMethylation().fit,
+    "DifferentialRegions()": skmeth.DifferentialRegions().fit,
+}
+
+
+def _on_cells(name, n_cells):
+    work, rng = SPARSE_WORK[name], np.random.default_rng(7)
+    work(single_cells(200, 5000, rng), np.arange(200) % 2)
+    found = measure(work, single_cells(n_cells, 20_000, rng), np.arange(n_cells) % 2)
+    return found.seconds, found.added_mb
+
+
+def sparse_cells():
+    """Single cells at 2% of 20,000 sites. Dense, 5,000 of them would take 800 MB."""
+    for name in SPARSE_WORK:
+        (few, _), (many, added_mb) = (isolated(_on_cells, name, n) for n in (500, 5000))
+        yield {
+            "call": name,
+            "seconds, 5,000 cells": many,
+            "times 500 cells": many / few,
+            "added MB": added_mb,
+        }
+
+
+_FIRST_CALL = """
+import pickle, sys, skmeth
+with open(sys.argv[1], "rb") as file:
+    estimator, adata = pickle.load(file)
+estimator.fit_transform(adata, adata.obs["group"])
+"""
+
+
+def first_call():
+    """A new process that imports skmeth and calls ``fit_transform``, over one that only imports."""
+    python = sys.executable, "-W", "ignore", "-c"
+    floor = min(command_seconds(*python, "import sklearn.pipeline, anndata") for _ in range(3))
+    for case in CASES:
+        with TemporaryDirectory() as folder:
+            job = Path(folder, "job.pickle")
+            job.write_bytes(pickle.dumps((case.estimator, counts(case.simulate, SMALL, SAMPLES))))
+            env = os.environ | {"NUMBA_CACHE_DIR": folder}
+            first, later = (command_seconds(*python, _FIRST_CALL, job, env=env) for _ in range(2))
+        yield {
+            "estimator": case.name,
+            "import seconds": floor,
+            "after an install": first / floor,
+            "later": later / floor,
+        }
+
+
+TABLES = [methods, growth, storage, sparse_cells, first_call]

@@ -1,17 +1,16 @@
 """Benchmarks: python tests/benchmarks/run.py [part ...] [--only TEXT]
 
-Without a part, all run. Each prints Markdown tables. Peers that are not installed, and real data
-without SKMETH_TEST_DATA, are skipped.
+Without a part, all run. Each prints Markdown tables, a row at a time. Peers that are not installed,
+and real data without SKMETH_TEST_DATA, are skipped.
 """
 
 import argparse
+import math
 import pkgutil
 import warnings
 from importlib import import_module
 
-import pandas as pd
-
-PARTS = ("methods", "peers", "reads", "scale", "accuracy", "sweeps")
+PARTS = ("methods", "readers", "peers", "reads", "scale", "accuracy", "sweeps")
 
 
 def tables(part):
@@ -22,11 +21,22 @@ def tables(part):
         yield from getattr(each, "TABLES", ())
 
 
+def _cell(value):
+    if not isinstance(value, float):
+        return str(value)
+    return "" if math.isnan(value) else f"{value:.3g}" if value < 999 else f"{value:,.0f}"
+
+
 def markdown(rows):
-    table = pd.DataFrame(rows).map(lambda v: f"{v:.3g}" if isinstance(v, float) and v < 999 else v)
-    table = table.map(lambda v: f"{v:,.0f}" if isinstance(v, float) else v).replace("nan", "")
-    lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    """Each row's line as it comes. One with new columns begins a new table."""
+    columns = []
+    for row in rows:
+        if not row.keys() <= set(columns):
+            columns = list(row)
+            yield f"\n| {' | '.join(map(str, columns))} |\n{'| --- ' * len(columns)}|"
+        yield f"| {' | '.join(_cell(row.get(key, '')) for key in columns)} |"
+    if not columns:
+        yield "\nSkipped."
 
 
 if __name__ == "__main__":
@@ -38,8 +48,6 @@ if __name__ == "__main__":
     for part in arguments.parts or PARTS:
         for table in tables(part):
             if arguments.only in table.__name__:
-                rows = list(table())
-                print(
-                    f"\n## {part}: {table.__name__}\n\n{markdown(rows) if rows else 'Skipped.'}",
-                    flush=True,
-                )
+                print(f"\n## {part}: {table.__name__}", flush=True)
+                for line in markdown(table()):
+                    print(line, flush=True)

@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 
 import anndata
 import dask.array as da
-import methods
 import numpy as np
 import pandas as pd
 from measure import isolated, measure
@@ -81,27 +80,6 @@ def search_of_a_genome():
     }
 
 
-def _growth(estimator, make):
-    def work(adata):
-        skmeth.annotate(estimator.fit(adata, [0, 0, 1, 1]), adata)
-
-    work(make(500))
-    small, large = (
-        min(measure(work, x).seconds for _ in range(2)) for x in map(make, (400_000, 4_000_000))
-    )
-    return {
-        "fit and annotate": repr(estimator),
-        "400,000 x 4": small,
-        "4,000,000 x 4": large,
-        "ratio": large / small,
-    }
-
-
-def growth():
-    for estimator, make in methods.ESTIMATORS:
-        yield isolated(_growth, estimator, make)
-
-
 def dying_worker():
     from distributed import Client, LocalCluster
 
@@ -126,4 +104,4 @@ def dying_worker():
     }
 
 
-TABLES = [genomes, search_of_a_genome, growth, dying_worker]
+TABLES = [genomes, search_of_a_genome, dying_worker]
