@@ -21,7 +21,7 @@ LAYERS = [
     {"_genome", "_kernels"},
     {"_parameters", "_warnings", "_extras", "_lazy"},
 ]
-NO_MODEL = {"numerics.py", "rows.py", "elementary.py", "loops.py", "lanes.py", "ratio"}
+NO_MODEL = {"numerics.py", "rows.py", "elementary.py", "loops.py", "ratio"}
 
 
 def public(module):

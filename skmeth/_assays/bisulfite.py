@@ -9,7 +9,9 @@ import numpy as np
 from anndata import AnnData
 
 from skmeth._assays.libraries import LibraryCache
-from skmeth._blocks.tasks import Block, Task
+from skmeth._blocks.columns import Matrix
+from skmeth._blocks.tasks import Block, Task, spans
+from skmeth._blocks.threads import in_threads
 from skmeth._genome.coordinates import Coordinates
 from skmeth._genome.intervals import expand_ranges
 from skmeth._kernels.bisulfite.linkage import REGION_LAGS, learn_linkage, pair_sites
@@ -19,10 +21,13 @@ from skmeth._kernels.numerics import subsample
 from skmeth._layout import keys
 from skmeth._layout.annotations import per_sample
 from skmeth._layout.counts import Counts
+from skmeth._layout.covered import take_rows
+from skmeth._layout.once import once
 from skmeth._layout.regions import Regions, sum_regions
 
 RUN = 1000  # models are learned on runs of so many neighbours, spread over the genome
 _TEXTURE_RUNS = 20
+_CACHED_CELLS = 2**15  # pooling makes dozens of arrays, which at this size stay in a core's cache
 _UNKNOWN_GAP = 50.0  # the bases between a region's sites, where there are no coordinates
 
 # The roles of pooled counts, beside the sum of the reads.
@@ -92,13 +97,13 @@ class Pooler:
         self._chosen_sites = members[chosen]
         self._chosen_gaps = np.where(np.diff(chosen, prepend=-2) > 1, np.inf, self._gaps[chosen])
         self._textures: LibraryCache[Texture] = LibraryCache()
-        block = counts.take(self._chosen_sites)
-        self._textures.remember(tuple(block.values()), self._learn_texture(block))
+        self.texture(counts, remember=True)
 
-    def texture(self, counts: Counts) -> Texture:
+    def texture(self, counts: Counts, *, remember: bool = False) -> Texture:
         """That of each sample, from its own counts."""
-        block = counts.take(self._chosen_sites)
-        return self._textures.recall(tuple(block.values()), partial(self._learn_texture, block))
+        name = "texture", *counts.matrices
+        inputs = self, *counts.matrices.values()
+        return once(name, inputs, partial(self._find_texture, counts, remember))
 
     def pool(self, counts: Counts, texture: Texture, chosen: np.ndarray | None = None) -> Counts:
         """A column for each region, or for those at ``chosen``; lazy if the counts are."""
@@ -117,22 +122,38 @@ class Pooler:
         labels = dict.fromkeys(roles, counts.labels[keys.TOTAL])
         return replace(counts, matrices=pooled, labels=labels, sites=regions.names)
 
-    def _learn_texture(self, block: Block) -> Texture:
+    def _find_texture(self, counts: Counts, remember: bool) -> Texture:
+        rows = take_rows(counts, self._chosen_sites)
         gaps = self._chosen_gaps.astype(float)
         offsets = np.r_[np.flatnonzero(np.isinf(gaps)), len(gaps)]
         pairs = pair_sites(gaps, REGION_LAGS)
-        samples = list(zip(block[keys.MC], block[keys.TOTAL], strict=True))
-        scatter = [learn_scatter(mc[None], total[None], gaps, offsets) for mc, total in samples]
-        linkage = [learn_linkage(mc, total, pairs) for mc, total in samples]
-        return Texture(np.concatenate(scatter), np.array(linkage))
+
+        def learn(mc: Matrix, total: Matrix) -> Texture:
+            mc, total = mc.toarray(), total.toarray()
+            scatter = learn_scatter(mc, total, gaps, offsets)
+            return Texture(scatter, learn_linkage(mc[0], total[0], pairs)[None])
+
+        def recall(j: int) -> Texture:
+            mc, total = rows[keys.MC][[j]], rows[keys.TOTAL][[j]]
+            library = mc.sorted_indices(), total.sorted_indices()
+            cells = tuple(part for m in library for part in (m.indices.astype(int), m.data))
+            found = self._textures.recall(cells, partial(learn, mc, total))
+            if remember:
+                self._textures.remember(cells, found)
+            return found
+
+        each = in_threads(recall, range(len(counts.samples)), counts.n_jobs, "sample")
+        return Texture(*map(np.concatenate, zip(*each, strict=True)))
 
 
 def _pool_block(texture: Texture, block: Block, piece: _Piece) -> Block:
     total = block[keys.TOTAL]
     gaps = piece.gaps.astype(float)
-    share_step, depth_step = to_grid(
-        *pool_sites(block[keys.MC], total, gaps, piece.offsets, texture)
-    )
+    pooled = []
+    for some in spans(len(total), max(_CACHED_CELLS // len(gaps), 1)):
+        own = Texture(*(part[some] for part in texture))
+        pooled.append(pool_sites(block[keys.MC][some], total[some], gaps, piece.offsets, own))
+    share_step, depth_step = to_grid(*np.concatenate(pooled, axis=1))
     return {
         keys.TOTAL: sum_regions(total, piece.offsets),
         _SHARE_STEP: share_step.astype(np.int64),

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from skmeth._blocks.tasks import Block, Task, join_columns, take_columns
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts, counted
+from skmeth._layout.covered import map_sparse
 from skmeth._layout.once import once
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ class Reading(NamedTuple, Generic[T]):
 
 
 def survey(counts: Counts) -> Survey:
-    return _once_surveyed(counts, lambda: _add_up(list(counts.map(_survey_block))))
+    return _once_surveyed(counts, lambda: _add_up(list(map_sparse(counts, _survey_block))))
 
 
 def survey_and_take(
@@ -93,11 +94,17 @@ def _add_up(parts: Sequence[Survey]) -> Survey:
 
 
 def _survey_block(block: Block) -> Survey:
-    mask = counted(block)
-    totals = {keys.TOTAL: np.einsum("ij,ij->i", block[keys.TOTAL], mask)}
+    reads = block[keys.TOTAL]
+    n_counted = np.full(reads.shape[0], reads.shape[1])
+    if keys.GENOTYPE in block:
+        mask = counted(block)
+        totals = {keys.TOTAL: np.einsum("ij,ij->i", reads, mask)}
+        n_counted = np.count_nonzero(mask, axis=1)
+    else:
+        totals = {keys.TOTAL: reads.sum(1)}
     if keys.MSPI in block:
         totals[keys.MSPI] = block[keys.MSPI].sum(1)
-    return Survey(totals, np.array([np.count_nonzero(row) for row in mask]))
+    return Survey(totals, n_counted)
 
 
 def require_reads(counts: Counts, found: Survey) -> None:

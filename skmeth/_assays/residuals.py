@@ -13,7 +13,7 @@ from skmeth._kernels.distributions import ratio
 from skmeth._kernels.tags.detection import CLEAR_OF_LIMIT
 from skmeth._layout import keys
 from skmeth._layout.counts import Counts
-from skmeth._layout.covered import Covered, map_covered
+from skmeth._layout.covered import Covered, covered_width, map_covered
 
 T = TypeVar("T")
 
@@ -21,6 +21,9 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Residuals(ABC):
     """What is needed of the libraries. It is small, as workers are sent it."""
+
+    def block_width(self, counts: Counts) -> int:
+        return counts.block_width
 
     @abstractmethod
     def map(
@@ -40,6 +43,9 @@ class Residuals(ABC):
 @dataclass(frozen=True)
 class BisulfiteResiduals(Residuals):
     non_conversion: np.ndarray
+
+    def block_width(self, counts: Counts) -> int:
+        return covered_width(counts)
 
     def map(
         self, counts: Counts, func: Callable[[Any, Detail], T], tasks: Sequence[Task[Detail]]

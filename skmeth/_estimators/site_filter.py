@@ -9,6 +9,7 @@ from typing import Self, TypeAlias
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
 from skmeth._blocks.tasks import Block
 from skmeth._estimators.base import SiteSelector, fitting
@@ -16,6 +17,7 @@ from skmeth._estimators.regions import names_intervals, sites_within
 from skmeth._layout import keys
 from skmeth._layout.annotations import site_mask
 from skmeth._layout.counts import Counts, counted
+from skmeth._layout.covered import map_sparse
 from skmeth._layout.finding import find_counts
 from skmeth._layout.outputs import add_site_results
 from skmeth._layout.sites import require_coordinate_keys
@@ -107,7 +109,7 @@ class SiteFilter(SiteSelector):
             check_whole(name, value, 0)
         counts = self._counts(X)
         require_coordinate_keys(X, self.chrom_key, self.pos_key)
-        keep = np.concatenate(list(counts.map(partial(_deep_enough, **limits))))
+        keep = np.concatenate(list(map_sparse(counts, partial(_deep_enough, **limits))))
         if self.exclude is not None:
             keep &= ~self._excluded(X, self.exclude)
         if not keep.any():
@@ -138,6 +140,10 @@ class SiteFilter(SiteSelector):
 
 
 def _deep_enough(block: Block, min_total: int, min_count: int, min_samples: int) -> np.ndarray:
-    mask = counted(block)
-    reads = block[keys.MSPI] if keys.MSPI in block else block[keys.TOTAL] * mask
-    return (reads.sum(0) >= min_total) & (((reads >= min_count) & mask).sum(0) >= min_samples)
+    if sparse.issparse(reads := block[keys.TOTAL]):
+        n_deep = (reads >= min_count).sum(0) if min_count else reads.shape[0]
+    else:
+        mask = counted(block)
+        reads = block[keys.MSPI] if keys.MSPI in block else reads * mask
+        n_deep = ((reads >= min_count) & mask).sum(0)
+    return (reads.sum(0) >= min_total) & (n_deep >= min_samples)

@@ -20,38 +20,43 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike
 
 Row: TypeAlias = Any  # exists only in compiled code
 
-WIDTH = 8  # of a vector: a cache line, and the widest register. A row's length is a multiple.
+# A vector is a cache line, and the widest register: 8 doubles, or 16 singles. A row is whole ones.
+_LINE_BYTES = 64
+WIDTH = 8
 _FLOATS, _INTEGERS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)
+_VECTORS = {types.double: _FLOATS, types.float32: ir.VectorType(ir.FloatType(), 2 * WIDTH)}
 _MANTISSA_BITS, _EXPONENT_BIAS = 52, 1023
 
 
-def zero_rows(*shape: int) -> np.ndarray:
+def zero_rows(*shape: int, dtype: DTypeLike = float) -> np.ndarray:
     """Zeros that start on a cache line. Rows of any other array work too, at half the speed."""
-    size = math.prod(shape)
-    room = np.zeros(size + WIDTH)
-    start = -room.ctypes.data // room.itemsize % WIDTH
+    size, width = math.prod(shape), _LINE_BYTES // np.dtype(dtype).itemsize
+    room = np.zeros(size + width, dtype)
+    start = -room.ctypes.data // room.itemsize % width
     return room[start : start + size].reshape(shape)
 
 
 class _RowType(types.Type):
-    def __init__(self, length: int) -> None:
-        self.n_vectors = length // WIDTH
-        super().__init__(f"Row({length})")
+    def __init__(self, dtype: types.Float, length: int) -> None:
+        self.number, self.vector = dtype, _VECTORS[dtype]
+        self.n_vectors = length // self.vector.count
+        super().__init__(f"Row({dtype}, {length})")
 
 
 class _RowsType(types.Type):
     def __init__(self, array: types.Array, length: int) -> None:
-        self.array, self.row = array, _RowType(length)
+        self.array, self.row = array, _RowType(array.dtype, length)
         super().__init__(f"Rows({array}, {length})")
 
 
 @register_model(_RowType)
 class _RowModel(models.PrimitiveModel):
     def __init__(self, manager: Any, row: _RowType) -> None:
-        super().__init__(manager, row, ir.ArrayType(_FLOATS, row.n_vectors))
+        super().__init__(manager, row, ir.ArrayType(row.vector, row.n_vectors))
 
 
 @register_model(_RowsType)
@@ -67,8 +72,8 @@ def as_rows(_: Any, array: Any, length: Any) -> Any:
 
     Indices are not checked, and must not be negative. The view does not keep the array alive.
     """
-    fits = isinstance(length, types.IntegerLiteral) and length.literal_value % WIDTH == 0
-    if not fits or array.dtype != types.double or array.layout != "C":
+    fits = array.dtype in _VECTORS and array.layout == "C" and isinstance(length, types.Literal)
+    if not fits or length.literal_value % _VECTORS[array.dtype].count:
         return None
     return _RowsType(array, length.literal_value)(array, length), lambda *call: call[-1][0]
 
@@ -82,7 +87,7 @@ def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[
         given = list(zip(cgutils.unpack_tuple(builder, values[1]), index, strict=True))
     at = [context.cast(builder, value, kind, types.intp) for value, kind in given]
     start = cgutils.get_item_pointer(context, builder, rows.array, array, [*at, at[0].type(0)])
-    start = builder.bitcast(start, _FLOATS.as_pointer())
+    start = builder.bitcast(start, rows.row.vector.as_pointer())
     return [cgutils.gep(builder, start, i) for i in range(rows.row.n_vectors)]
 
 
@@ -90,9 +95,10 @@ def _vectors(context: Any, builder: Any, value: Any, kind: Any, row: _RowType) -
     """Those of a row, or of a number in every place."""
     if kind == row:
         return list(cgutils.unpack_tuple(builder, value))
-    number, index = context.cast(builder, value, kind, types.double), ir.IntType(32)
-    first = builder.insert_element(_FLOATS(None), number, index(0))
-    return [builder.shuffle_vector(first, first, ir.VectorType(index, WIDTH)(None))] * row.n_vectors
+    number, index = context.cast(builder, value, kind, row.number), ir.IntType(32)
+    first = builder.insert_element(row.vector(None), number, index(0))
+    everywhere = ir.VectorType(index, row.vector.count)(None)
+    return [builder.shuffle_vector(first, first, everywhere)] * row.n_vectors
 
 
 @type_callable(operator.getitem)
@@ -103,7 +109,7 @@ def _type_get(_: Any) -> Any:
 @lower_builtin(operator.getitem, _RowsType, types.Any)
 def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     addresses = _addresses(context, builder, signature, values)
-    return cgutils.pack_array(builder, [builder.load(each, align=8) for each in addresses])
+    return cgutils.pack_array(builder, [builder.load(each, align=4) for each in addresses])
 
 
 @type_callable(operator.setitem)
@@ -116,7 +122,7 @@ def _set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     vectors = _vectors(context, builder, values[2], signature.args[2], signature.args[0].row)
     addresses = _addresses(context, builder, signature, values)
     for vector, address in zip(vectors, addresses, strict=True):
-        builder.store(vector, address, align=8)
+        builder.store(vector, address, align=4)
     return context.get_dummy_value()
 
 
@@ -156,26 +162,27 @@ _define(partial(_choose, "<"), min)
 def _fold(emit: Callable[..., Any], context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Join a row's vectors into one, and then its halves, until one number is left."""
     vector = reduce(partial(emit, builder), cgutils.unpack_tuple(builder, values[0]))
-    places = ir.VectorType(ir.IntType(32), WIDTH)
-    for half in (4, 2, 1):
-        across = places([i ^ half for i in range(WIDTH)])
+    half = width = vector.type.count
+    places = ir.VectorType(ir.IntType(32), width)
+    while half := half // 2:
+        across = places([i ^ half for i in range(width)])
         vector = emit(builder, vector, builder.shuffle_vector(vector, vector, across))
     return builder.extract_element(vector, places.element(0))
 
 
 @intrinsic
 def row_sum(_: Any, row: Any) -> Any:
-    return types.double(row), partial(_fold, ir.IRBuilder.fadd)
+    return row.number(row), partial(_fold, ir.IRBuilder.fadd)
 
 
 @intrinsic
 def row_max(_: Any, row: Any) -> Any:
-    return types.double(row), partial(_fold, partial(_choose, ">"))
+    return row.number(row), partial(_fold, partial(_choose, ">"))
 
 
 @intrinsic
 def floor_log2(_: Any, row: Any) -> Any:
-    """Of a positive row, read from its bits."""
+    """Of a positive row of doubles, read from its bits."""
 
     def emit(builder: Any, vector: Any) -> Any:
         biased = builder.lshr(builder.bitcast(vector, _INTEGERS), _INTEGERS(_MANTISSA_BITS))
@@ -186,7 +193,7 @@ def floor_log2(_: Any, row: Any) -> Any:
 
 @intrinsic
 def power_of_two(_: Any, row: Any) -> Any:
-    """Of a row of whole numbers up to 1023. At -1023, the least allowed, it is 0."""
+    """Of doubles that are whole, up to 1023. At -1023, the least allowed, it is 0."""
 
     def emit(builder: Any, vector: Any) -> Any:
         biased = builder.add(builder.fptosi(vector, _INTEGERS), _INTEGERS(_EXPONENT_BIAS))

@@ -46,9 +46,9 @@ class Counts:
     def block_width(self) -> int:
         return block_width(len(self.samples))
 
-    def tasks(self) -> list[Task[None]]:
+    def tasks(self, width: int | None = None) -> list[Task[None]]:
         """Every site once, in order."""
-        every = spans(len(self.sites), self.block_width)
+        every = spans(len(self.sites), width or self.block_width)
         return [Task(span, span.stop - span.start, None) for span in every]
 
     def map(self, func: Callable[[Block], T]) -> Iterator[T]:
@@ -120,6 +120,11 @@ class Counts:
     def take(self, columns: np.ndarray) -> Block:
         """Read a few sites, given in any order, in one pass over the blocks that hold them."""
         wanted, back = np.unique(columns, return_inverse=True)
+        parts = self.map_tasks(take_columns, self.tasks_for(wanted))
+        return take_columns(join_columns(parts), back)
+
+    def tasks_for(self, wanted: np.ndarray) -> list[Task[np.ndarray]]:
+        """Blocks that hold these ascending sites. A task's detail is their places in it."""
         tasks = []
         for own in np.split(wanted, np.flatnonzero(np.diff(wanted // self.block_width)) + 1):
             # Dask reads a span more cheaply than a list. In memory, only the list need be checked.
@@ -127,7 +132,7 @@ class Counts:
                 tasks.append(Task(span_of(own), len(own), own - own[0]))
             else:
                 tasks.append(Task(own, len(own), np.arange(len(own))))
-        return take_columns(join_columns(self.map_tasks(take_columns, tasks)), back)
+        return tasks
 
     def _delay(
         self,

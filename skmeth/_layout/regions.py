@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._blocks.tasks import Task, spans
+from skmeth._blocks.tasks import Task
 from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
 from skmeth._genome.intervals import expand_ranges
 from skmeth._layout import keys
@@ -58,8 +58,7 @@ class Regions:
         width = width or counts.block_width
         if members is None or offsets is None:
             each = np.arange(width + 1)
-            every = spans(len(counts.sites), width)
-            return [Task(s, s.stop - s.start, each[: s.stop - s.start + 1]) for s in every]
+            return [Task(t.columns, t.width, each[: t.width + 1]) for t in counts.tasks(width)]
         edges = np.searchsorted(offsets, np.arange(0, offsets[-1], width))
         tasks = []
         for first, last in pairwise(np.unique([*edges, len(self)])):

@@ -89,7 +89,7 @@ class Passes:
     ) -> Iterator[T]:
         tasks = []
         region = site = 0
-        for task in self.regions.tasks(self.counts):
+        for task in self.regions.tasks(self.counts, self.assay.block_width(self.counts)):
             piece = Piece(region, task.detail, None, None)
             if known is not None:
                 piece = piece._replace(

@@ -110,7 +110,7 @@ class DepthMask(CellMask):
     def _without_cells(self, X: AnnData, counts: Counts) -> AnnData:
         most = np.full(X.n_obs, np.inf if self.max_depth is None else self.max_depth)
         if self.max_quantile is not None:
-            most = np.minimum(most, _quantiles(counts.map(_histograms), self.max_quantile))
+            most = np.minimum(most, _quantiles(counts.map(_histograms), X.n_obs, self.max_quantile))
         choose = partial(_out_of_range, self.min_depth, most)
         return without_cells(X, counts, self._layers(), choose, counts.tasks())
 
@@ -129,23 +129,25 @@ def _out_of_range(least: int, most: np.ndarray, block: Block, _: None) -> np.nda
 
 
 class _Histograms(NamedTuple):
-    table: np.ndarray  # samples x depths; the last column counts the listed cells
+    table: np.ndarray  # samples x depths, as far as they go; at _TABLED are the listed cells
     listed: np.ndarray  # the samples and the depths of those, in two rows
 
 
 def _histograms(block: Block) -> _Histograms:
     depth = _depths(block) * counted(block) if keys.GENOTYPE in block else _depths(block)
-    tabled = np.minimum(depth, _TABLED)
-    table = np.array([np.bincount(row, minlength=_TABLED + 1) for row in tabled])
+    n_depths = min(depth.max(), _TABLED) + 1
+    cell = np.minimum(depth, _TABLED)
+    cell += n_depths * np.arange(len(depth))[:, None]
+    table = np.bincount(cell.ravel(), minlength=n_depths * len(depth)).reshape(-1, n_depths)
     samples, sites = np.nonzero(depth >= _TABLED)
     return _Histograms(table, np.array([samples, depth[samples, sites]]))
 
 
-def _quantiles(parts: Iterable[_Histograms], quantile: float) -> np.ndarray:
+def _quantiles(parts: Iterable[_Histograms], n_samples: int, quantile: float) -> np.ndarray:
     """Each sample's, over its covered cells, and rounded up to the depth of one of them."""
-    table, listed = np.zeros((1, _TABLED + 1), np.int64), []
+    table, listed = np.zeros((n_samples, _TABLED + 1), np.int64), []
     for part in parts:
-        table = table + part.table
+        table[:, : part.table.shape[1]] += part.table
         listed.append(part.listed)
     samples, depths = np.hstack(listed)
     deep = depths[np.lexsort((depths, samples))]

@@ -5,18 +5,18 @@ that state's density. One odd site therefore need not break a run, and since tra
 learned for each range of distance, an edge stays an edge.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from skmeth._kernels import posterior
 from skmeth._kernels.bisulfite.reads import LEVEL_BUMPS, Reads
-from skmeth._kernels.lanes import N_LANES, each, load, store, total
 from skmeth._kernels.loops import loop, step
 from skmeth._kernels.numerics import distinct
 from skmeth._kernels.posterior import LEVEL, LOG_LIKELIHOOD, LOWER, N_NODES, STD, UPPER
+from skmeth._kernels.rows import Row, as_rows, row_sum, zero_rows
 
-N_CHAIN_STATES = N_LANES
+N_CHAIN_STATES = 16
 _BISECTIONS = N_NODES.bit_length() - 1
 _AT_ONCE = 32  # sites whose bisections take turns, so that none waits for its own last step
 
@@ -50,13 +50,12 @@ def _distance_ranges(gaps: np.ndarray) -> np.ndarray:
 def _passes(key: np.ndarray, loci: np.ndarray, emission: np.ndarray, chain: Chain) -> _Passes:
     ranges = np.full(len(key) + 1, FAR, np.uint8)
     ranges[1:-1] = _distance_ranges(np.diff(loci))
-    moves = np.array([chain.transitions, chain.transitions.transpose(0, 2, 1)], np.float32)
+    moves = zero_rows(2, *chain.transitions.shape, dtype=np.float32)
+    moves[0], moves[1] = chain.transitions, chain.transitions.transpose(0, 2, 1)
     messages = np.empty((2, len(key), N_CHAIN_STATES), np.float32)
     latest = np.full((2, N_CHAIN_STATES), 1 / N_CHAIN_STATES, np.float32)
     context, predictive = np.empty_like(messages[0]), np.empty(len(key))
-    _send_messages(
-        key.astype(np.uint32), ranges, emission, moves, latest, messages, context, predictive
-    )
+    _send_messages(key, ranges, emission, moves, latest, messages, context, predictive)
     return _Passes(messages[0], messages[1], context, predictive, ranges)
 
 
@@ -72,30 +71,26 @@ def _send_messages(
     predictive: np.ndarray,
 ) -> None:
     """Each step of a pass waits for the last, so the two passes take turns and overlap."""
+    emitted, moved = as_rows(emission, N_CHAIN_STATES), as_rows(moves, N_CHAIN_STATES)
+    sent, newest = as_rows(messages, N_CHAIN_STATES), as_rows(latest, N_CHAIN_STATES)
     n, one = len(key), np.float32(1)
     for turn in range(n):
         for way in range(2):
             i = n - 1 - turn if way else turn
-            message = mix_rows(latest[way], moves[way, ranges[i + way]])
-            store(messages[way, i], message)
-            joint = message * load(emission[key[i]])
-            store(latest[way], joint * each(one / total(joint)))
+            distance = ranges[i + way]
+            message = latest[way, 0] * moved[way, distance, 0]
+            for k in range(1, N_CHAIN_STATES):
+                message += latest[way, k] * moved[way, distance, k]
+            sent[way, i] = message
+            joint = message * emitted[key[i]]
+            newest[way] = joint * (one / row_sum(joint))
     for i in range(n):
-        forward, backward, own = load(messages[0, i]), load(messages[1, i]), load(emission[key[i]])
-        predictive[i] = so_far = total(forward * own)
-        scale = each(one / total(forward * own * backward))
-        store(context[i], forward * backward * scale)
-        store(messages[0, i], forward * own * each(one / so_far))
-        store(messages[1, i], backward * own * scale)
-
-
-@step
-def mix_rows(states: np.ndarray, matrix: np.ndarray) -> Any:
-    """The lanes of ``states @ matrix``: a step of (B2), or the sum over states in (B5)."""
-    mixed = each(0)
-    for k in range(N_CHAIN_STATES):
-        mixed = mixed + each(states[k]) * load(matrix[k])
-    return mixed
+        forward, backward, own = sent[0, i], sent[1, i], emitted[key[i]]
+        predictive[i] = so_far = row_sum(forward * own)
+        scale = one / row_sum(forward * own * backward)
+        as_rows(context, N_CHAIN_STATES)[i] = forward * backward * scale
+        sent[0, i] = forward * own * (one / so_far)
+        sent[1, i] = backward * own * scale
 
 
 def _emissions(reads: Reads, chain: Chain) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -133,12 +128,12 @@ def _tally(
     moves: np.ndarray,
     by_key: np.ndarray,
 ) -> None:
+    moved, after = as_rows(moves, N_CHAIN_STATES), as_rows(backward, N_CHAIN_STATES)
     for i in range(len(key)):
         for k in range(context.shape[1]):
             by_key[key[i], k] += context[i, k]
         for k in range(N_CHAIN_STATES if i else 0):
-            moved = moves[ranges[i], k]
-            store(moved, load(moved) + each(forward[i - 1, k]) * load(backward[i]))
+            moved[ranges[i], k] += forward[i - 1, k] * after[i]
 
 
 def chain_posterior(
@@ -250,9 +245,10 @@ def _mix_moments(
 
 
 @step
-def weigh_states(window: np.ndarray, share: float, densities: np.ndarray, node: int) -> Any:
+def weigh_states(window: np.ndarray, share: float, densities: np.ndarray, node: int) -> Row:
     """The states' terms of (B5) at a node, whose weight has this share of the largest."""
-    return load(densities[posterior.prior_bin(window[0], window[1], node)]) * each(share)
+    at = posterior.prior_bin(window[0], window[1], node)
+    return as_rows(densities, N_CHAIN_STATES)[at] * share
 
 
 def _intervals(
@@ -276,9 +272,9 @@ def _intervals(
         reads.window,
         reads.weight,
         np.float32((1 - probability) / 2),
-        np.zeros((2, N_NODES + 1, N_CHAIN_STATES), np.float32),
-        np.empty((_AT_ONCE, N_CHAIN_STATES), np.float32),
-        np.empty(_AT_ONCE, np.uint64),
+        zero_rows(2, N_NODES + 1, N_CHAIN_STATES, dtype=np.float32),
+        zero_rows(_AT_ONCE, N_CHAIN_STATES, dtype=np.float32),
+        np.empty(_AT_ONCE, np.int64),
         ends,
     )
     return ends
@@ -301,6 +297,8 @@ def _find_ends(
     ends: np.ndarray,
 ) -> None:
     """Bisect each state's sums over the nodes: from below for one end, from above for the other."""
+    given, own = as_rows(context, N_CHAIN_STATES), as_rows(alone, N_CHAIN_STATES)
+    scaled, up_to = as_rows(states, N_CHAIN_STATES), as_rows(sums, N_CHAIN_STATES)
     first, row = 0, -1
     while first < len(order):
         if rows[order[first]] != row:
@@ -308,22 +306,20 @@ def _find_ends(
             _sum_both_ways(window[row], weight[row], densities, sums)
         n = 0
         while n < _AT_ONCE and first + n < len(order) and rows[order[first + n]] == row:
-            mixed = each(trust) * load(context[order[first + n]]) + load(alone[row])
-            # Scaled so that a tail has a mass of 1.
-            store(states[n], mixed * each(1 / (tail * total(mixed * load(sums[0, N_NODES])))))
+            mixed = trust * given[order[first + n]] + own[row]
+            scaled[n] = mixed / (tail * row_sum(mixed * up_to[0, N_NODES]))  # so that a tail has 1
             n += 1
         width = (window[row, 1] - window[row, 0]) / N_NODES
         for way in range(2):
             for i in range(n):
                 node[i] = 0
             for power in range(_BISECTIONS):
-                half = np.uint64(N_NODES >> (power + 1))
+                half = N_NODES >> (power + 1)
                 for i in range(n):
-                    is_short = total(load(states[i]) * load(sums[way, node[i] + half])) < 1
-                    node[i] += half * np.uint64(is_short)
+                    node[i] += half * (row_sum(scaled[i] * up_to[way, node[i] + half]) < 1)
             for i in range(n):
-                before = total(load(states[i]) * load(sums[way, node[i]]))
-                after = total(load(states[i]) * load(sums[way, node[i] + np.uint64(1)]))
+                before = row_sum(scaled[i] * up_to[way, node[i]])
+                after = row_sum(scaled[i] * up_to[way, node[i] + 1])
                 inward = width * (node[i] + (1 - before) / (after - before))
                 s = window[row, way] + (-inward if way else inward)
                 ends[way, order[first + i]] = posterior.to_level(s)
@@ -334,10 +330,9 @@ def _find_ends(
 def _sum_both_ways(
     window: np.ndarray, weight: np.ndarray, densities: np.ndarray, sums: np.ndarray
 ) -> None:
-    peak = posterior.largest(weight)
+    peak, up_to = posterior.largest(weight), as_rows(sums, N_CHAIN_STATES)
     for way in range(2):
-        so_far = each(0)
         for turn in range(N_NODES):
             q = N_NODES - 1 - turn if way else turn
-            so_far = so_far + weigh_states(window, weight[q] / peak, densities, q)
-            store(sums[way, turn + 1], so_far)
+            terms = weigh_states(window, weight[q] / peak, densities, q)
+            up_to[way, turn + 1] = up_to[way, turn] + terms

@@ -67,6 +67,10 @@ def mean_linkage(methylated: np.ndarray, total: np.ndarray, pairs: SitePairs) ->
 
 
 def _correlation(methylated: np.ndarray, total: np.ndarray, pairs: SitePairs) -> np.ndarray:
+    covered = total > 0
+    if 2 * np.count_nonzero(covered) < len(total):  # pairs without reads add nothing but time
+        some = np.flatnonzero(covered[pairs.first] | covered[pairs.second])
+        pairs = SitePairs(*(by_pair[some] for by_pair in pairs[:3]), *pairs[3:])
     by_depth = _WITHIN_READ * _shared_reads(total, pairs)
     return np.maximum(by_depth, _agreement(methylated, total, pairs))
 

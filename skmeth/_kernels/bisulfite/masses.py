@@ -6,28 +6,27 @@ from skmeth._kernels.bisulfite.chain import (
     N_CHAIN_STATES,
     Chain,
     like_next_to_like,
-    mix_rows,
     state_densities,
     weigh_states,
 )
 from skmeth._kernels.bisulfite.reads import Reads
-from skmeth._kernels.lanes import N_LANES, each, load, store, total
 from skmeth._kernels.loops import loop
 from skmeth._kernels.posterior import N_NODES, largest
+from skmeth._kernels.rows import as_rows, row_sum, zero_rows
 
 
 def posterior_masses(
     key: np.ndarray, context: np.ndarray, reads: Reads, chain: Chain
 ) -> np.ndarray:
     """Sites x N_NODES of (B5), from sites x states probabilities."""
-    terms = np.empty(N_CHAIN_STATES, np.float32)
-    by_state = np.empty((N_NODES // N_LANES, N_CHAIN_STATES, N_LANES), np.float32)
-    masses = np.empty((len(key), len(by_state), N_LANES), np.float32)
+    terms = zero_rows(1, N_CHAIN_STATES, dtype=np.float32)
+    by_state = zero_rows(N_CHAIN_STATES, N_NODES, dtype=np.float32)
+    masses = np.empty((len(key), N_NODES), np.float32)
     order, densities = like_next_to_like(key), state_densities(chain)
     _fill_masses(
         order, key, context, densities, reads.window, reads.weight, terms, by_state, masses
     )
-    return masses.reshape(len(key), N_NODES)
+    return masses
 
 
 @loop
@@ -42,20 +41,17 @@ def _fill_masses(
     by_state: np.ndarray,
     masses: np.ndarray,
 ) -> None:
-    row = -1
+    by_node, row = as_rows(by_state, N_NODES), -1
     for i in order:
         if key[i] != row:
             row = key[i]
             peak = largest(weight[row])
             for q in range(N_NODES):
-                store(terms, weigh_states(window[row], weight[row, q] / peak, densities, q))
+                share = weight[row, q] / peak
+                as_rows(terms, N_CHAIN_STATES)[0] = weigh_states(window[row], share, densities, q)
                 for k in range(N_CHAIN_STATES):
-                    by_state[q // N_LANES, k, q % N_LANES] = terms[k]
-        sums = each(0)
-        for part in range(len(by_state)):
-            mass = mix_rows(context[i], by_state[part])
-            store(masses[i, part], mass)
-            sums = sums + mass
-        scale = each(1 / total(sums))
-        for part in range(len(by_state)):
-            store(masses[i, part], load(masses[i, part]) * scale)
+                    by_state[k, q] = terms[0, k]
+        mass = context[i, 0] * by_node[0]
+        for k in range(1, N_CHAIN_STATES):
+            mass += context[i, k] * by_node[k]
+        as_rows(masses, N_NODES)[i] = mass * (1 / row_sum(mass))
