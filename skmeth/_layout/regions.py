@@ -130,7 +130,7 @@ def _add_site_intervals(sites: pd.DataFrame, chrom_key: str, pos_key: str) -> No
     """Columns that are there stay. The new ones are as wide as the positions."""
     pos = sites[pos_key].to_numpy(np.int32 if sites[pos_key].dtype == np.int32 else np.int64)
     if keys.CHROM not in sites:
-        sites[keys.CHROM] = pd.Categorical(sites[chrom_key]).rename_categories(str)
+        sites[keys.CHROM] = pd.Categorical(sites[chrom_key].array).rename_categories(str)
     if keys.START not in sites:
         sites[keys.START] = pos - 1
     if keys.END not in sites:

@@ -70,7 +70,8 @@ def _correlation(methylated: np.ndarray, total: np.ndarray, pairs: SitePairs) ->
     covered = total > 0
     if 2 * np.count_nonzero(covered) < len(total):  # pairs without reads add nothing but time
         some = np.flatnonzero(covered[pairs.first] | covered[pairs.second])
-        pairs = SitePairs(*(by_pair[some] for by_pair in pairs[:3]), *pairs[3:])
+        first, second, distance_range = (by_pair[some] for by_pair in pairs[:3])
+        pairs = pairs._replace(first=first, second=second, distance_range=distance_range)
     by_depth = _WITHIN_READ * _shared_reads(total, pairs)
     return np.maximum(by_depth, _agreement(methylated, total, pairs))
 
