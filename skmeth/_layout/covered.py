@@ -116,6 +116,7 @@ def _from_sparse(methylated: Matrix, total: Matrix) -> Covered:
     """The two may store different cells. As parts of one complex matrix, scipy lines them up."""
     with np.errstate(invalid="ignore"):  # of infinite counts, which are refused next
         both = (total + methylated * np.complex128(1j)).tocsc()
+    both.sort_indices()  # so that sums over them round alike, whatever the storage
     return Covered(
         both.indptr.astype(np.int64),
         both.indices.astype(np.int32, copy=False),

@@ -212,12 +212,13 @@ class DifferentialRegions(GroupComparison):
         reach = Reach(usual_sites if self.min_sites == AUTO else int(self.min_sites), self.max_gap)
         require_windows(sample.loci, reach)
 
-        covered = np.flatnonzero(question.is_covered(sample.sites.cover))
+        sites = sample.sites.take(question.is_covered(sample.sites.cover))
         affordable = LEARNING_CELLS / sample.sites.cover.sizes.mean()
         n_sites = int(np.clip(affordable, FEWEST_LEARNING_SITES, LEARNING_SITES))
-        covered = covered[subsample(len(covered), n_sites, self.random_state)]
-        ends = measure_ends(sample.sites.take(covered), question.model, question.sides)
-        warn_about_libraries(ends, bias_of(ends, question, len(covered)), question, len(covered))
+        if sites.n_sites > n_sites:
+            sites = sites.take(subsample(sites.n_sites, n_sites, self.random_state))
+        ends = measure_ends(sites, question.model, question.sides)
+        warn_about_libraries(ends, bias_of(ends, question, sites.n_sites), question, sites.n_sites)
         self.extremes_ = extremes(ends, question, counts.samples)
 
         n_decoys = _DECOYS if len(genome.loci) < _LARGE_GENOME else _FEW_DECOYS

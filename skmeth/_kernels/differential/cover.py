@@ -17,14 +17,14 @@ class Cover:
     """The cells of site i are at ``starts[i]:starts[i + 1]``, on the last axis of any array."""
 
     starts: np.ndarray  # (s + 1,)
-    sample: np.ndarray  # (c,)
+    sample: np.ndarray  # (c,); both are int64, which compiled loops take as unsigned
     n_samples: int
 
     @classmethod
     def of_mask(cls, covered: np.ndarray) -> "Cover":
         """From a mask (s, m), which also picks the cells' values out of a matrix."""
         n_samples = covered.shape[1]
-        sample = np.broadcast_to(np.arange(n_samples), covered.shape)[covered]
+        sample = np.broadcast_to(np.arange(n_samples, dtype=np.int64), covered.shape)[covered]
         return cls.of_sizes(covered.sum(1), sample, n_samples)
 
     @classmethod
@@ -52,7 +52,7 @@ class Cover:
     @cached_property
     def site(self) -> np.ndarray:
         """Each cell's site (c,)."""
-        return np.repeat(np.arange(len(self)), self.sizes)
+        return np.repeat(np.arange(len(self), dtype=np.int64), self.sizes)
 
     @cached_property
     def _is_one_each(self) -> bool:
@@ -118,7 +118,7 @@ class Cover:
         starts = self.starts if bounds is None else self.starts[bounds]
         kind = self.sample if kinds is None else kinds.take(self.sample)
         n_kinds = self.n_samples if kinds is None else int(kinds.max()) + 1
-        first_slots = np.arange(len(starts)) * n_kinds
+        first_slots = np.arange(len(starts), dtype=np.int64) * n_kinds
         slot = np.repeat(first_slots[:-1], np.diff(starts)) + kind
         if first_slots[-1] > _SPARSEST_TABLE * len(slot):
             used, merged = np.unique(slot, return_inverse=True)

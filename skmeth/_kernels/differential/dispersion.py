@@ -69,8 +69,8 @@ def learn_spread(data: Trials, model: Regression, group: np.ndarray) -> np.ndarr
     """
     varies = _varies(data, model)
     stride = max(int(varies.sum()) // _SPREAD_SITES, 1)
-    data = data.take(varies & (np.cumsum(varies) % stride == 0))
-    parts = [_moments(Sites.of(batch, model), group) for batch in data.batches()]
+    chosen = varies & (np.cumsum(varies) % stride == 0)
+    parts = [_moments(Sites.of(batch, model), group) for batch in data.batches(chosen)]
     dispersions = np.full(group.max() + 1, np.nan)
     for g, (*sums, used) in enumerate(np.concatenate(parts, axis=2).swapaxes(0, 1)):
         if used.any():
@@ -102,12 +102,12 @@ def _by_moments(squares: np.ndarray, freedom: np.ndarray, growth: np.ndarray) ->
 
 def learn_prior(data: Trials, model: Regression) -> DispersionPrior:
     """(D6): the prior on dispersions in each range of the pooled rate, from s sites."""
-    data = data.take(_varies(data, model))
-    rate = _pooled_rate(data, model)
+    varies = _varies(data, model)
+    rate = _pooled_rate(data, model)[varies]
     n_ranges = int(np.clip(len(rate) // _SITES_PER_RANGE, 1, _MAX_RANGES))
     edges = np.sort(rate)[np.arange(1, n_ranges) * len(rate) // n_ranges]
     in_range = np.searchsorted(edges, rate)
-    parts = [_refined(Sites.of(batch, model))[0] for batch in data.batches()]
+    parts = [_refined(Sites.of(batch, model))[0] for batch in data.batches(varies)]
     likelihood = np.concatenate(parts) @ _BUMPS.T
     fits = [_fit_weights(likelihood[in_range == k]) for k in range(n_ranges)]
     weights = special.softmax([fit.x for fit in fits], axis=1) @ _BUMPS
@@ -153,7 +153,7 @@ def _refined(sites: Sites) -> tuple[np.ndarray, np.ndarray]:
 def _pooled_rate(data: Trials, model: Regression) -> np.ndarray:
     """It stands for the level. Rounding keeps equal rates equal in any order of the samples."""
     add = data.cover.sum
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(add(data.events) / add(exposure(data, model)), np.float32)
 
 

@@ -38,7 +38,7 @@ class Rows:
         opens[1:-1] = own[1:] != own[:-1]
         opens[by_site.starts] = True
         starts = np.flatnonzero(opens)
-        before = np.cumsum(opens) - 1
+        before = np.cumsum(opens, dtype=np.int64) - 1
         strata = Cover(before[by_site.starts], own[starts[:-1]], stratum[-1] + 1)
         return cls(by_site, Cover(starts, by_site.sample, len(matrix)), strata, matrix)
 

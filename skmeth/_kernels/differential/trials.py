@@ -10,7 +10,7 @@ from skmeth._kernels.differential.cover import Cover
 
 TYPICAL_DISPERSION = 0.05  # weighs cells until a site's own is known
 
-_BATCH_CELLS = 2**18  # a fit has some twenty arrays over its cells
+_BATCH_CELLS = 2**17  # a fit has some twenty arrays over its cells
 
 
 class Trials(NamedTuple):
@@ -61,9 +61,10 @@ class Trials(NamedTuple):
         by_cell = self.events[cells], self.trials[cells], self.offset[cells]
         return Trials(self.cover.keep(cells), *by_cell, self.control, self.absorbed)
 
-    def batches(self) -> Iterator["Trials"]:
-        """Every site once, in order, in at least one part."""
-        return map(self.take, batch_spans(self.cover.starts))
+    def batches(self, sites: np.ndarray | None = None) -> Iterator["Trials"]:
+        """Every site once, or those in a mask, in order and in at least one part."""
+        for span in batch_spans(self.cover.starts):
+            yield self.take(span) if sites is None else self.take(span).take(sites[span])
 
 
 def batch_spans(starts: np.ndarray) -> list[slice]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from skmeth._kernels.bisulfite.linkage import REGION_LAGS, learn_linkage, pair_sites
 from skmeth._kernels.bisulfite.regions import READ_LENGTHS
+from skmeth._kernels.differential.cover import Cover
 from skmeth._kernels.differential.trials import Trials
 from skmeth._kernels.distributions import ratio
 from skmeth._kernels.regions.cells import Cells
@@ -35,14 +36,20 @@ def learn_dependence(data: Trials, cells: Cells, loci: np.ndarray, bisulfite: bo
     if not bisulfite:
         return Dependence(duplication)
     pairs = pair_sites(np.abs(np.diff(loci, prepend=np.inf)), REGION_LAGS)
-    trials = data.trials.astype(np.int64)
-    linkage = [learn_linkage(data.events[j::2], trials[j::2], pairs) for j in range(2)]
+    events = _by_library(data.cover, data.events)
+    trials = _by_library(data.cover, data.trials).astype(np.int64)
+    linkage = [learn_linkage(*own, pairs) for own in zip(events, trials, strict=True)]
     return Dependence(duplication, tuple(np.mean(linkage, axis=0)))
+
+
+def _by_library(cover: Cover, values: np.ndarray) -> np.ndarray:
+    """From the cells' values to (2, s)."""
+    return cover.by_side(values, 1 * (np.arange(cover.n_samples) > cover.sample.min()))
 
 
 def _duplication(cells: Cells, bisulfite: bool) -> float:
     """A real difference is much the same at the next site, and the noise of copied reads is not."""
-    difference = cells.residual[1::2] - cells.residual[::2]
+    difference = np.diff(_by_library(cells.cover, cells.residual), axis=0)[0]
     scaled = difference / np.sqrt(cells.cover.sum(1 / cells.exposure))
     expected = cells.rate * (1 - cells.rate * bisulfite)
     runs = np.arange(0, len(scaled) - _RUN, _RUN)

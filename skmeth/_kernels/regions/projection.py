@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmeth._kernels.loops import loop, step
-from skmeth._kernels.regions.values import LANES, Tiles
+from skmeth._kernels.regions.values import LANES, Tiles, lanes
 
 _DEPENDENT = 1e-9  # the share of a column that is left, by rounding, once others explain it
 
@@ -18,6 +18,7 @@ class Plan(NamedTuple):
 
     columns: np.ndarray  # (q, m)
     slots: np.ndarray  # (q, 3): its own, that which it multiplies, and the first of its labelling
+    labelling: np.ndarray  # (q,); d for those that are not tested
     n_covariates: int
 
 
@@ -27,15 +28,16 @@ class Room(NamedTuple):
     work: np.ndarray  # (slots, m, LANES)
     per_norm: np.ndarray  # (slots, LANES): 1 over each one's sum of squares, or 0 without any
     per_stratum: np.ndarray  # (strata, LANES): the same of its weight
-    sums: np.ndarray  # (strata, LANES)
-    before: np.ndarray  # (LANES,): a column's sum of squares, before anything is taken from it
+    means: np.ndarray  # (strata, LANES), of a column
+    taken: np.ndarray  # (LANES,): the squares that have been taken from it
     slope: np.ndarray  # (LANES,)
 
     @classmethod
     def empty(cls, plan: Plan, stratum: np.ndarray) -> "Room":
         n_slots = plan.slots.max() + 1
-        work, per_norm = np.ones((n_slots, len(stratum), LANES)), np.empty((n_slots, LANES))
-        return cls(work, per_norm, *np.empty((2, stratum.max() + 1, LANES)), *np.empty((2, LANES)))
+        work = lanes(n_slots, len(stratum))
+        work[_ONES] = 1
+        return cls(work, lanes(n_slots), *lanes(2, stratum.max() + 1), *lanes(2))
 
 
 def plan_columns(covariates: np.ndarray, tested: np.ndarray, flips: np.ndarray) -> Plan:
@@ -48,20 +50,28 @@ def plan_columns(covariates: np.ndarray, tested: np.ndarray, flips: np.ndarray) 
         first = trait + k if labelling else trait
         slots += [(first + b, trait + b if flips[labelling] else _ONES, first) for b in range(k)]
     columns = np.vstack([covariates, np.ones(m), tested.reshape(-1, m)])
-    return Plan(columns, np.array(slots), len(covariates))
+    labellings = np.r_[np.full(len(covariates) + 1, d), np.repeat(np.arange(d), k)]
+    return Plan(columns, np.array(slots), labellings, len(covariates))
 
 
 @loop
 def project_tiles(
-    tiles: Tiles, plan: Plan, stratum: np.ndarray, room: Room, out: np.ndarray, n_strata: np.ndarray
+    tiles: Tiles,
+    plan: Plan,
+    stratum: np.ndarray,
+    room: Room,
+    out: np.ndarray,
+    explained: np.ndarray,
+    n_strata: np.ndarray,
 ) -> None:
     """(G5), by Gram and Schmidt's method.
 
-    Writes to ``out`` (t, q, 3, LANES) what is left of each column: its sum of squares, its product
-    with the values, and its squares times the shares of scatter. Adds to ``n_strata`` (t, LANES)
-    those that are covered.
+    Adds to ``out`` (t, q, 3, LANES) what is left of each column: its sum of squares, its product
+    with the values, and its squares times the shares of scatter. Adds to ``explained``
+    (t, d + 1, LANES) the squares that each labelling explains, or NaN where the covered samples
+    cannot tell, and to ``n_strata`` (t, LANES) those that are covered.
     """
-    work, per_norm, per_stratum, sums, before, slope = room
+    work, per_norm, per_stratum, means, taken, slope = room
     trait = _COVARIATES + plan.n_covariates
     for tile in range(len(out)):
         weight = tiles.weight[tile, : tiles.height[tile]]
@@ -70,30 +80,42 @@ def project_tiles(
             slot, source, first = plan.slots[q, 0], plan.slots[q, 1], plan.slots[q, 2]
             row, found = work[slot], out[tile, q]
             factor = tiles.value[tile] if source == _VALUES else work[source]
+            for s in range(len(means)):
+                for i in range(LANES):
+                    means[s, i] = taken[i] = 0.0
             for j in range(len(weight)):
+                s, entry = stratum[j], plan.columns[q, j]
                 if tiles.packed:
                     for i in range(LANES):
                         row[j, i] = plan.columns[q, tiles.sample[tile, j, i]] * factor[j, i]
+                        means[s, i] += weight[j, i] * row[j, i]
                 else:
-                    entry = plan.columns[q, j]
                     for i in range(LANES):
                         row[j, i] = entry * factor[j, i]
-            _centre(row, weight, stratum, per_stratum, sums, before)
+                        means[s, i] += weight[j, i] * row[j, i]
+            for s in range(len(means)):
+                for i in range(LANES):
+                    taken[i] += means[s, i] * means[s, i] * per_stratum[s, i]
+                    means[s, i] *= per_stratum[s, i]
+
+            # The earlier columns are centred, so this one's means can wait for the last pass.
             for earlier in range(_COVARIATES, trait if slot == _VALUES else slot):
                 if not trait <= earlier < first:  # a decoy is not adjusted for the trait
-                    _subtract(row, weight, work[earlier], per_norm[earlier], slope)
-
-            for i in range(LANES):
-                found[0, i] = found[1, i] = found[2, i] = 0.0
+                    _subtract(row, weight, work[earlier], per_norm[earlier], slope, taken)
             for j in range(len(weight)):
+                s = stratum[j]
                 for i in range(LANES):
-                    weighted = weight[j, i] * row[j, i]
-                    found[0, i] += weighted * row[j, i]
-                    found[1, i] += weighted * work[_VALUES, j, i]
-                    found[2, i] += weighted * row[j, i] * tiles.share[tile, j, i]
+                    row[j, i] = left = row[j, i] - means[s, i]
+                    weighted = weight[j, i] * left
+                    found[0, i] += weighted * left
+                    found[1, i] += weighted * tiles.value[tile, j, i]
+                    found[2, i] += weighted * left * tiles.share[tile, j, i]
+
+            squares = explained[tile, plan.labelling[q]]
             for i in range(LANES):
-                is_left = found[0, i] > _DEPENDENT * before[i]
-                per_norm[slot, i] = 1 / found[0, i] if is_left else 0.0
+                is_left = found[0, i] > _DEPENDENT * taken[i]
+                per_norm[slot, i] = each = 1 / found[0, i] if is_left else 0.0
+                squares[i] += found[1, i] * found[1, i] * each if is_left else np.nan
                 found[0, i] *= is_left
 
 
@@ -116,33 +138,13 @@ def _weigh_strata(
 
 
 @step
-def _centre(
+def _subtract(
     row: np.ndarray,
     weight: np.ndarray,
-    stratum: np.ndarray,
-    per_stratum: np.ndarray,
-    sums: np.ndarray,
-    before: np.ndarray,
-) -> None:
-    """Take each stratum's mean from the ``row``, and write its sum of squares ``before`` that."""
-    for s in range(len(sums)):
-        for i in range(LANES):
-            sums[s, i] = before[i] = 0.0
-    for j in range(len(weight)):
-        s = stratum[j]
-        for i in range(LANES):
-            weighted = weight[j, i] * row[j, i]
-            sums[s, i] += weighted
-            before[i] += weighted * row[j, i]
-    for j in range(len(weight)):
-        s = stratum[j]
-        for i in range(LANES):
-            row[j, i] -= sums[s, i] * per_stratum[s, i]
-
-
-@step
-def _subtract(
-    row: np.ndarray, weight: np.ndarray, other: np.ndarray, per_norm: np.ndarray, slope: np.ndarray
+    other: np.ndarray,
+    per_norm: np.ndarray,
+    slope: np.ndarray,
+    taken: np.ndarray,
 ) -> None:
     """Take from the ``row`` what an ``other`` explains."""
     for i in range(LANES):
@@ -150,6 +152,9 @@ def _subtract(
     for j in range(len(weight)):
         for i in range(LANES):
             slope[i] += weight[j, i] * row[j, i] * other[j, i]
+    for i in range(LANES):
+        taken[i] += slope[i] * slope[i] * per_norm[i]
+        slope[i] *= per_norm[i]
     for j in range(len(weight)):
         for i in range(LANES):
-            row[j, i] -= slope[i] * per_norm[i] * other[j, i]
+            row[j, i] -= slope[i] * other[j, i]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skmeth._kernels.regions.projection import Room, plan_columns, project_tiles
-from skmeth._kernels.regions.values import LANES, Batch, Sums, Tiles, fill_tiles
+from skmeth._kernels.regions.values import LANES, Batch, Sums, Tiles, fill_tiles, lanes
 from skmeth._kernels.regions.windows import Windows
 
-_BATCH_VALUES = 2**16  # those of a batch of windows stay in the cache
+_BATCH_VALUES = 2**14  # those of a batch of windows stay in the cache
 _SPARSE = 4  # samples for each that has reads at a site: from here on, packing pays
 
 
@@ -48,6 +48,7 @@ class _Projected(NamedTuple):
     score: np.ndarray  # (t, d, k, LANES)
     information: np.ndarray  # the same; 0 where the covered samples cannot tell
     scattered: np.ndarray  # the same: the part of that whose variance is scatter
+    explained: np.ndarray  # (t, d, LANES); NaN there
     squares: np.ndarray  # (t * LANES,): of the values, less all that is not tested
     n_adjusted: np.ndarray  # (t * LANES,): the rank of that
     covered: np.ndarray  # (sides, t * LANES)
@@ -64,11 +65,11 @@ def fit_windows(
     n_covered = found.covered.sum(0)
     freedom = n_covered - found.n_adjusted - layout.tested.shape[1]
     usable = (found.covered >= layout.least_covered[:, None]).all(0) & (freedom >= 0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        explained = np.einsum("tdki,tdki->tdi", found.score, found.score / found.information)
+    explained = found.explained
     kept = np.flatnonzero(explained >= least)
     tile, labelling, lane = np.unravel_index(kept, explained.shape)
-    is_fitted = usable[tile * LANES + lane] & np.isfinite(explained.take(kept))
+    is_fitted = usable[tile * LANES + lane]
+    # Signs for a trait's column that others explain would be signs for its rounding errors.
     is_fitted &= ~layout.flips[labelling] | np.isfinite(explained[tile, 0, lane])
     tile, labelling, lane = tile[is_fitted], labelling[is_fitted], lane[is_fitted]
     window = tile * LANES + lane
@@ -78,7 +79,7 @@ def fit_windows(
         labelling=labelling,
         effect=score / information,
         information=information,
-        rest=np.maximum(found.squares[window] - explained.take(kept[is_fitted]), 0),
+        rest=np.maximum(found.squares[window] - explained[tile, labelling, lane], 0),
         freedom=freedom[window],
         share_of_rest=found.shares[window] / n_covered[window],
         share_of_effect=(scattered / information).mean(1),
@@ -93,7 +94,7 @@ def fit_sites(sums: Sums, layout: Layout, scatter: np.ndarray) -> np.ndarray:
     alone = Windows(each, each + 1, np.zeros_like(each), np.ones(len(each)))
     found = _project(sums, alone, layout, scatter)
     t, d, k, _ = found.score.shape
-    is_known = (found.information > 0).all(2, keepdims=True)
+    is_known = np.isfinite(found.explained)[:, :, None]
     out = np.empty((2, d, t, LANES, k))
     for whole, part in zip(out, found[:2], strict=True):
         np.multiply(part, is_known, out=whole.transpose(1, 0, 3, 2))
@@ -110,19 +111,20 @@ def _project(sums: Sums, windows: Windows, layout: Layout, scatter: np.ndarray) 
     plan = plan_columns(layout.covariates, layout.tested, layout.flips)
 
     n_tiles = -(-len(edges) // LANES)
-    at_once = max(_BATCH_VALUES // (m * LANES), 1)
+    at_once = max(min(_BATCH_VALUES // (m * LANES), n_tiles), 1)
     # A tile's rows each belong to one stratum, so only samples of the same can change places.
     packed = sums.stride >= _SPARSE and not layout.stratum.any()
     tiles = Tiles.empty(at_once, m, packed=packed)
     ends, room = np.empty((2, 3, m)), Room.empty(plan, layout.stratum)
     counts = np.zeros((n_tiles * LANES, len(layout.least_covered) + 1))
-    out, n_strata = np.empty((n_tiles, len(plan.columns), 3, LANES)), np.zeros((n_tiles, LANES))
+    out, n_strata = lanes(n_tiles, len(plan.columns), 3), lanes(n_tiles)
+    explained = lanes(n_tiles, d + 1)
     for first in range(0, n_tiles, at_once):
         own = slice(first, first + at_once)
-        lanes = slice(own.start * LANES, own.stop * LANES)
-        batch = Batch(*(each[lanes] for each in every))
-        fill_tiles(sums, batch, layout.spread, layout.side, ends, tiles, counts[lanes])
-        project_tiles(tiles, plan, layout.stratum, room, out[own], n_strata[own])
+        span = slice(own.start * LANES, own.stop * LANES)
+        batch = Batch(*(each[span] for each in every))
+        fill_tiles(sums, batch, layout.spread, layout.side, ends, tiles, counts[span])
+        project_tiles(tiles, plan, layout.stratum, room, out[own], explained[own], n_strata[own])
         tiles.clear()
 
     tests = out[:, c + 1 :].reshape(n_tiles, d, k, 3, LANES)
@@ -130,6 +132,7 @@ def _project(sums: Sums, windows: Windows, layout: Layout, scatter: np.ndarray) 
         score=tests[:, :, :, 1],
         information=tests[:, :, :, 0],
         scattered=tests[:, :, :, 2],
+        explained=explained[:, :d],
         squares=out[:, c, 0].ravel(),
         n_adjusted=(n_strata + (out[:, :c, 0] > 0).sum(1)).ravel(),
         covered=np.ascontiguousarray(counts.T[:-1]),

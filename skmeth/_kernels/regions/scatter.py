@@ -14,7 +14,7 @@ FIRST_GUESS = 0.01 + 0.03 / SIZES
 _LOG_RANGE = np.log(1e-4), np.log(3)  # from an SD of 0.005 at a level of one half, to all or none
 _LEAST_NODES, _MOST_NODES = 16, 64
 _RATE_EDGES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95])
-_N_STRATA = len(_RATE_EDGES) + 1
+_N_RANGES = len(_RATE_EDGES) + 1
 
 # The priors to choose from are bumps in the log of the scatter, with a share of outliers.
 _CENTRES = np.linspace(np.log(2e-4), np.log(0.5), 14)
@@ -46,7 +46,7 @@ class Scatter(NamedTuple):
 
 
 def _kind(scale: np.ndarray, rate: np.ndarray) -> np.ndarray:
-    return scale * _N_STRATA + np.searchsorted(_RATE_EDGES, rate)
+    return scale * _N_RANGES + np.searchsorted(_RATE_EDGES, rate)
 
 
 def inflation(share: np.ndarray, grid: np.ndarray, working: np.ndarray) -> np.ndarray:
@@ -105,8 +105,8 @@ def _average(
     """Average ``priors`` (c, g) by how well each explains the windows (rows, c) of a kind."""
     n = len(scale)
     entries = np.ones(n, likelihood.dtype), _kind(scale, rate), np.arange(n + 1)
-    member = sparse.csc_array(entries, (len(SIZES) * _N_STRATA, n))
-    support = (member @ np.log(likelihood)).reshape(len(SIZES), _N_STRATA, -1)
+    member = sparse.csc_array(entries, (len(SIZES) * _N_RANGES, n))
+    support = (member @ np.log(likelihood)).reshape(len(SIZES), _N_RANGES, -1)
     sizes = np.arange(len(SIZES))
     borrowed = _NEXT_SIZE ** np.abs(sizes - sizes[:, None])
     support = np.tensordot(borrowed, support, 1)
@@ -114,7 +114,7 @@ def _average(
     prior = special.softmax(support, axis=2) @ priors
 
     grid = np.exp(log_grid)
-    n_windows = borrowed @ member.sum(1).reshape(len(SIZES), _N_STRATA) + _SPECK
+    n_windows = borrowed @ member.sum(1).reshape(len(SIZES), _N_RANGES) + _SPECK
     working = np.average(prior @ np.minimum(grid, _WIDE), axis=1, weights=n_windows)
     log_prior = np.log(prior).reshape(-1, len(grid)).T
     return Scatter(grid, np.ascontiguousarray(log_prior, np.float32), working)

@@ -70,28 +70,32 @@ def search_piece(data: Trials, loci: np.ndarray, search: Search) -> Candidates:
     score = _score(fits, windows.scale[fits.window], search)
 
     best_first = np.flatnonzero(_is_kept(score, fits.labelling, search))
-    best_first = best_first[np.argsort(-score[best_first], kind="stable")]
+    best_first = best_first[np.lexsort([-score[best_first], fits.labelling[best_first]])]
     fits, score = fits.take(best_first), score[best_first]
     windows = windows.take(fits.window)
     seeds = _seeds(fits, windows, score, search)
     cpg = np.cumsum(np.diff(loci, prepend=loci[:1]) != 1)  # its two strands count as one site
+    starts = np.searchsorted(fits.labelling, np.arange(len(search.layout.tested) + 1))
     parts = []
     for labelling, profile in enumerate(_profiles(cells, loci, search)):
-        own = np.flatnonzero(fits.labelling == labelling)
+        own = slice(starts[labelling], starts[labelling + 1])
         owner = grow(Seeds(*(each[own] for each in seeds)), profile)
-        bounds = np.flatnonzero(np.diff(owner, prepend=FREE, append=FREE))
+        padded = np.concatenate([[FREE], owner, [FREE]])
+        bounds = np.flatnonzero(padded[1:] != padded[:-1])
         first, last = bounds[:-1], bounds[1:]
         # A window whose evidence is that of a site or two, as at a SNP, has shrunk to those.
         kept = (owner[first] != FREE) & (cpg[last - 1] - cpg[first] + 1 >= search.reach.min_sites)
         first, last = first[kept], last[kept]
-        parts.append([own[owner[first]], first, last])
+        parts.append([own.start + owner[first], first, last])
 
     seed, first, last = np.concatenate(parts, axis=1)
     fits, score = fits.take(seed), score[seed]
     # A broad window may owe its score to a better region in it, and what it fills in must not.
     broad = np.flatnonzero(np.isfinite(seeds.least_fill[seed]))
-    alone = spanning(first[broad], last[broad], loci, search.reads)
-    score[broad] = np.minimum(score[broad], _score_of(alone, fits.labelling[broad], sums, search))
+    if len(broad):
+        alone = spanning(first[broad], last[broad], loci, search.reads)
+        own_score = _score_of(alone, fits.labelling[broad], sums, search)
+        score[broad] = np.minimum(score[broad], own_score)
     found = Candidates(
         fits.labelling,
         sites[first],

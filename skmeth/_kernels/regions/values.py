@@ -1,5 +1,6 @@
 """Each of m samples' value in each window, from running sums along s sites."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from skmeth._kernels.regions.cells import Cells
 # Windows lie side by side in a tile, as samples are too few to fill a vector unit. With a power of
 # two, the rows of a tile would compete for the same lines of the cache.
 LANES = 136
+_LINE = 8  # numbers in a line of the cache
 
 
 class Sums(NamedTuple):
@@ -43,19 +45,27 @@ class Tiles(NamedTuple):
     value: np.ndarray  # (t, m, LANES)
     weight: np.ndarray
     share: np.ndarray  # of each value's variance that is scatter
-    sample: np.ndarray  # whose each row is
+    sample: np.ndarray  # whose each row is, if they are packed
     height: np.ndarray  # (t,): the rows in use
     packed: bool  # the samples with reads take the first rows; else each has its own
 
     @classmethod
     def empty(cls, t: int, m: int, *, packed: bool) -> "Tiles":
-        value, weight, share = np.zeros((3, t, m, LANES))
+        value, weight, share = lanes(3, t, m)
         sample, height = np.zeros((t, m, LANES), np.uint32), np.zeros(t, np.int64)
         return cls(value, weight, share, sample, height, packed)
 
     def clear(self) -> None:
         self.weight[:, : self.height.max()] = 0
         self.height[:] = 0
+
+
+def lanes(*shape: int) -> np.ndarray:
+    """Zeros (*shape, LANES) for (G5). They start at a line of the cache, so no vector spans two."""
+    size = math.prod(shape) * LANES
+    room = np.zeros(size + _LINE)
+    first = -room.ctypes.data // room.itemsize % _LINE
+    return room[first : first + size].reshape(*shape, LANES)
 
 
 def running_sums(parts: Sequence[Cells]) -> Sums:
@@ -108,7 +118,7 @@ def fill_tiles(
     for i in range(len(edges)):
         for end in range(2):
             edge = edges[i, end]
-            stored = edge // stride
+            stored = edge // stride if stride > 1 else edge  # a division is slow
             reached = stored * stride
             if i > 0 and reached <= edges[i - 1, end] <= edge:  # the last window's sums are nearer
                 reached = edges[i - 1, end]
@@ -130,11 +140,14 @@ def fill_tiles(
                 sampling = (ends[1, 2, j] - ends[0, 2, j]) * each * each
                 own = batch.scatter[i] * spread[j]
                 weight = 1 / (sampling * batch.repeats[i] + own)
-                row = row + 1 if tiles.packed else j
+                if tiles.packed:
+                    row += 1
+                    tiles.sample[tile, row, lane] = j
+                else:
+                    row = j
                 tiles.value[tile, row, lane] = (ends[1, 1, j] - ends[0, 1, j]) * each
                 tiles.weight[tile, row, lane] = weight
                 tiles.share[tile, row, lane] = own * weight
-                tiles.sample[tile, row, lane] = j
                 counts[i, side[j]] += 1
                 shares += own * weight
         counts[i, -1] = shares
