@@ -6,7 +6,7 @@ from scipy import optimize, stats
 from scipy.special import expit, logit, softmax
 
 from skmeth import ASMScreener, SiteFilter, datasets
-from skmeth._kernels.asm import copy_number, dna, learning, tissues
+from skmeth._kernels.asm import copy_number, dna, learning, priors, tissues
 from skmeth._kernels.asm.empirical import EmpiricalModel
 from skmeth._kernels.asm.likelihood import Likelihood
 from skmeth._kernels.asm.people import find_people, pool_people
@@ -127,7 +127,7 @@ def test_gradients_equal_finite_differences(term):
     gradient = {
         "likelihood": Likelihood(cells, None, np.linspace(1, 2, cells.total.shape[1])).gradient,
         "truncation": Truncation(cells).gradient,
-        "prior": learning._shared_prior,
+        "prior": priors.shared_prior,
     }[term]
     numeric = optimize.approx_fprime(at.flat(), lambda flat: gradient(at.like(flat))[0], 1e-6)
     np.testing.assert_allclose(gradient(at)[1].flat(), numeric, atol=5e-3)

@@ -1,78 +1,32 @@
-"""Fit the empirical model by marginal likelihood, under the weak and cautious priors of (A20)."""
+"""Fit the empirical model by marginal likelihood: the climb to the top of (A20)."""
 
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from scipy.special import logit
 
-from skmeth._kernels.asm import catalogue, dna, states
+from skmeth._kernels.asm import catalogue, dna
 from skmeth._kernels.asm.likelihood import Likelihood, Mapper
 from skmeth._kernels.asm.parameters import Parameters
-from skmeth._kernels.asm.people import lists_heterozygotes
-from skmeth._kernels.asm.states import HET, USUAL_NOISE, Alleles
+from skmeth._kernels.asm.priors import (
+    SCATTER,
+    Prior,
+    Priors,
+    all_priors,
+    gather,
+    new_people_priors,
+    shared_prior,
+)
+from skmeth._kernels.asm.states import HET, Alleles
 from skmeth._kernels.asm.truncation import Truncation
 from skmeth._kernels.mixture import Mixture
 from skmeth._kernels.numerics import Maximum, maximise
 
 _Term = Callable[[Parameters], tuple[float, Parameters]]  # a value, and its gradient
 
-
-class _Prior(NamedTuple):
-    """A normal prior on the fitted scale, and bounds."""
-
-    low: np.ndarray
-    centre: np.ndarray
-    high: np.ndarray
-    sd: float
-
-    @classmethod
-    def of(cls, scale: np.ufunc, sd: float, *rows: tuple[float, float, float]) -> Self:
-        """Each row is (lowest, most likely, highest)."""
-        low, centre, high = scale(np.array(rows)).T
-        return cls(low, centre, high, sd)
-
-    @classmethod
-    def around(cls, centre: np.ndarray, reach: float, sd: float = np.inf) -> Self:
-        return cls(centre - reach, centre, centre + reach, sd)
-
-    def fixed(self, which: int | slice = slice(None)) -> Self:
-        low, high = self.low.copy(), self.high.copy()
-        low[which] = high[which] = self.centre[which]
-        return self._replace(low=low, high=high)
-
-
-def _pseudo_snps() -> np.ndarray:
-    joint = [tuple(pattern) for pattern in states.JOINT]
-    pseudo = np.full(catalogue.N_KINDS, 0.02)
-    pseudo[catalogue.PLAIN] = 10
-    pseudo[[joint.index(states.REF_ASM), joint.index(states.ALT_ASM)]] = 0.1
-    pseudo[[catalogue.VARIABLE, catalogue.NUDGED]] = 0.2
-    return pseudo
-
-
-# With few SNPs the priors decide, so they expect noise.
-_PSEUDO_SNPS = _pseudo_snps()
-_PRIORS = {
-    "kinds": _Prior.around(np.log(_PSEUDO_SNPS), 25),
-    "strengths": _Prior.around(np.log([1, 2, 3, 4, 3, 2]), 10, sd=1.5),
-    "grading": _Prior.around(np.zeros(2), 10, sd=1.0),
-    "wrong": _Prior.of(logit, 1.0, (1e-4, 0.002, 0.2), (1e-5, 0.002, 0.2)),
-    "switched_on": _Prior.of(logit, 0.7, (0.02, 0.5, 0.98)),
-    "shares": _Prior.of(logit, 0.7, (0.3, 0.5, 0.7), (1e-4, 0.003, 0.2)),
-    "error_noise": _Prior.of(logit, 1.0, (1e-4, 0.003, 0.3)),
-    "sizes": _Prior.of(np.log, 1.5, (0.1, 10, 1e4), (0.3, 10, 1e4)),
-    "doses": _Prior.of(np.log, 0.3, (0.3, 0.55, 1.0), (0.3, 0.65, 1.0)),
-    "spread": _Prior.of(np.log, 1.0, (0.02, 0.6, 2.5)),
-    "bends": _Prior.around(np.zeros(3), 3, sd=0.5),
-}
-_NOISE, _DEPARTURE = logit([USUAL_NOISE, 0.04])
-_NOISE_RANGE = logit([1e-4, 0.3])
-# People scatter about `typical` as Student's t, so that an input or a tumour can lie far out.
-_SCATTER, _SCATTER_DF = np.array([[0.5], [0.3], [0.7]]), 3
 
 # More people pin a SNP's enrichment far more finely than its nodes are spaced. A climb would spend
 # its steps on fitting the nodes to the SNPs, so their distribution is learned from this many.
@@ -109,7 +63,7 @@ def learn(
     mapper: Mapper = map,
 ) -> Fit:
     """All parameters, from people x SNPs, starting from a mixture's fit: (A20)."""
-    priors_of = partial(_all_priors, mixture, allele_fraction, overdispersed=overdispersed)
+    priors_of = partial(all_priors, mixture, allele_fraction, overdispersed=overdispersed)
     return _Climber(allele_fraction, mapper).fit(cells, priors_of, _PILOT_STEPS)
 
 
@@ -117,31 +71,8 @@ def learn_people(
     cells: Alleles, fitted: Parameters, allele_fraction: float | None, mapper: Mapper = map
 ) -> Fit:
     """The parameters of new people x SNPs, with all else as fitted: (A20)."""
-    methylated = fitted.state_weights() @ (catalogue.DOSE[catalogue.CELLS] != catalogue.OFF).mean(1)
-    held = {name: _Prior.around(value, 0) for name, value in fitted._asdict().items()}
-    return _Climber(allele_fraction, mapper).fit(
-        cells, lambda some: held | _person_priors(some, fitted.typical, methylated), pilot_steps=()
-    )
-
-
-def _all_priors(
-    mixture: Mixture, allele_fraction: float | None, cells: Alleles, *, overdispersed: bool
-) -> dict[str, _Prior]:
-    gain = np.clip(mixture.means[-1] / mixture.means[0] - 1, 10, 1000)  # a filter leaves too little
-    typical = np.array([np.log(gain), _NOISE, _DEPARTURE])
-    priors = _PRIORS | _person_priors(cells, typical, mixture.weights[-1])
-    priors["typical"] = _Prior.around(typical, 10, sd=1.0)
-    if not overdispersed:
-        priors["sizes"] = _Prior.around(priors["sizes"].high, 0)
-    if allele_fraction is not None:
-        priors["strengths"] = priors["strengths"].fixed()
-    # Without homozygotes to show their errors, a false heterozygote could pass for any strong ASM.
-    if lists_heterozygotes(cells.genotype):
-        for name in ("wrong", "shares", "error_noise"):
-            priors[name] = priors[name].fixed(-1)
-    if np.count_nonzero(cells.genotype >= 0, axis=0).max() == 1:  # nobody has anyone to differ from
-        priors["departure"] = priors["departure"].fixed()
-    return priors
+    priors_of = partial(new_people_priors, fitted)
+    return _Climber(allele_fraction, mapper).fit(cells, priors_of, pilot_steps=())
 
 
 def _panel(cells: Alleles) -> np.ndarray:
@@ -185,50 +116,6 @@ def _thinning(cells: Alleles, at: Parameters, allele_fraction: float | None) -> 
     return weights
 
 
-def _field(priors: dict[str, _Prior], name: str) -> Parameters:
-    return Parameters(**{key: getattr(prior, name) for key, prior in priors.items()})
-
-
-def _person_priors(cells: Alleles, typical: np.ndarray, methylated: float) -> dict[str, _Prior]:
-    """Split each person's mean count by a rough gain and share of methylated cells."""
-    log_gain, noise, departure = typical
-    gain = np.exp(log_gain)
-    called = cells.genotype >= 0
-    capped = np.minimum(cells.total, 1 + np.quantile(cells.total[called], 0.99)) * called
-    n_called = called.sum(1) + 1
-    mean = (capped.sum(1) + 0.5) / n_called
-    methylated = np.clip(methylated, 0.2, 0.8)
-    # Enrichment makes counts uneven, so a person with even ones starts with little signal.
-    unevenness = np.maximum((capped * (capped - 1)).sum(1) / n_called / mean**2 - 1, 0) + 0.01
-    enriched = gain * methylated / (1 + gain * methylated) * np.sqrt(unevenness / unevenness.max())
-    each = np.ones(len(mean))
-    low, high = _NOISE_RANGE
-    return {
-        "background": _Prior.around(np.log(mean * (1 - enriched)), 12, sd=2.0),
-        "signal": _Prior.around(np.log(mean * enriched / methylated), 12, sd=2.0),
-        "noise": _Prior(low * each, np.clip(noise, low, high) * each, high * each, np.inf),
-        "departure": _Prior.around(departure * each, 12),
-    }
-
-
-def _shared_prior(at: Parameters) -> tuple[float, Parameters]:
-    """The log prior of the kinds, and of the people about the typical one; with its gradient."""
-    log_kinds = special.log_softmax(at.kinds)
-    own = np.array([at.signal - at.background, at.noise, at.departure])
-    stray = (own - at.typical[:, None]) / _SCATTER
-    value = _PSEUDO_SNPS @ log_kinds
-    value -= (_SCATTER_DF + 1) / 2 * np.log1p(stray**2 / _SCATTER_DF).sum()
-    pull = (_SCATTER_DF + 1) * stray / (_SCATTER_DF + stray**2) / _SCATTER
-    return value, at.zeros()._replace(
-        kinds=_PSEUDO_SNPS - _PSEUDO_SNPS.sum() * np.exp(log_kinds),
-        typical=pull.sum(1),
-        background=pull[0],
-        signal=-pull[0],
-        noise=-pull[1],
-        departure=-pull[2],
-    )
-
-
 class _Climber(NamedTuple):
     allele_fraction: float | None
     mapper: Mapper
@@ -236,7 +123,7 @@ class _Climber(NamedTuple):
     def fit(
         self,
         cells: Alleles,
-        priors_of: Callable[[Alleles], dict[str, _Prior]],
+        priors_of: Callable[[Alleles], Priors],
         pilot_steps: tuple[int, ...],
     ) -> Fit:
         """Find a start from some of the people or some of the SNPs, and climb from there."""
@@ -247,10 +134,10 @@ class _Climber(NamedTuple):
             some = cells.of_people(panel)
             at = self.fit(some, priors_of, pilot_steps).parameters
             at = _extend(at, panel, cells, _plain_chances(some, at, self.allele_fraction))
-            priors |= {name: _Prior.around(getattr(at, name), 0) for name in ("spread", "bends")}
+            priors |= {name: Prior.around(getattr(at, name), 0) for name in ("spread", "bends")}
             terms.append(partial(_anchor, at.signal, _information(cells, at).signal))
         else:
-            at = _field(priors, "centre")
+            at = gather(priors, "centre")
             called = np.flatnonzero((cells.genotype >= 0).any(0))
             pilot = cells.take(called[:: math.ceil(len(called) * len(cells.total) / _PILOT_CELLS)])
             # Curvature depends on where the climb has got to, so it is gauged anew for each leg.
@@ -264,7 +151,7 @@ class _Climber(NamedTuple):
         weights = np.ones(cells.total.shape[1]) if weights is None else weights
         kept = np.flatnonzero(weights)
         likelihood = Likelihood(cells.take(kept), self.allele_fraction, weights[kept])
-        terms: list[_Term] = [partial(likelihood.gradient, mapper=self.mapper), _shared_prior]
+        terms: list[_Term] = [partial(likelihood.gradient, mapper=self.mapper), shared_prior]
         truncation = Truncation(cells)
         return [*terms, truncation.gradient] if truncation.applies else terms
 
@@ -278,9 +165,9 @@ def _anchor(
 
 
 def _climb(
-    cells: Alleles, terms: list[_Term], start: Parameters, priors: dict[str, _Prior], max_iter: int
+    cells: Alleles, terms: list[_Term], start: Parameters, priors: Priors, max_iter: int
 ) -> Fit:
-    centre = _field(priors, "centre").flat()
+    centre = gather(priors, "centre").flat()
     precision = np.concatenate(
         [np.full(len(priors[name].centre), priors[name].sd ** -2.0) for name in start._fields]
     )
@@ -297,7 +184,7 @@ def _climb(
     found = maximise(
         objective,
         start.flat(),
-        np.column_stack([_field(priors, end).flat() for end in ("low", "high")]),
+        np.column_stack([gather(priors, end).flat() for end in ("low", "high")]),
         _information(cells, start).flat() + precision,
         tol=_TOLERANCE,
         min_gain=max(_MIN_GAIN, _MIN_GAIN_A_PERSON * len(cells.total)),
@@ -318,7 +205,10 @@ def _problems(found: Maximum, shape: Parameters, cells: Alleles) -> list[str]:
 
 
 def _information(cells: Alleles, at: Parameters) -> Parameters:
-    """Rough curvatures of the log-likelihood. They set the speed of the climb, not its end."""
+    """Rough curvatures of the log-likelihood. They set the speed of the climb, not its end.
+
+    The factors match finite differences on simulations of 4 to 400 people, within a few fold.
+    """
     called = (cells.genotype >= 0).sum(1)
     n_snps, n_cells = cells.total.shape[1], called.sum()
     per_cell = np.exp([at.background, at.signal])
@@ -327,7 +217,8 @@ def _information(cells: Alleles, at: Parameters) -> Parameters:
     kinds = special.softmax(at.kinds)
     prevalence = at.state_weights() @ catalogue.IS_ASM
     departs = special.expit(at.departure)
-    background, signal = [[1.4], [0.9]] * per_cell * called + 2
+    background = 1.4 * called * per_cell[0] + 2
+    signal = 0.9 * called * per_cell[1] + 2
     # Many people pin a SNP to one node, and the spread then moves their means as the signal does.
     spread = np.exp(2 * at.spread)
     by_spread = n_snps / (1 + 1 / (spread * depth * len(called))) ** 2 + 0.2 * spread * signal.sum()
@@ -343,7 +234,7 @@ def _information(cells: Alleles, at: Parameters) -> Parameters:
         doses=n_cells * prevalence * depth * np.array([0.25, 0.01]),
         spread=by_spread,
         bends=n_snps * at.bend_variances() * [0.4, 0.4, prevalence],
-        typical=len(called) / _SCATTER[:, 0] ** 2,
+        typical=len(called) / SCATTER[:, 0] ** 2,
         background=background,
         signal=signal,
         noise=0.06 * called / (1 + 0.4 / np.exp(at.noise + at.signal)) ** 2 + 10,
