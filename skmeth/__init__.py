@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from skmeth._estimators.tags.levels import BayesMethylSeq
     from skmeth._estimators.tags.proportion import TPEQuantifier
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "ASMScreener",
     "AllelicMethylation",

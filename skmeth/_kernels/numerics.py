@@ -2,28 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar, cast
 
-import numba
 import numpy as np
 import pandas as pd
 from scipy import optimize
 
-F = TypeVar("F", bound=Callable[..., Any])
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 Bounds = Sequence[tuple[float, float]] | np.ndarray
 
 _PLATEAU = 4  # steps; a single short one is common after the curvature has been misjudged
-
-
-def compiled(func: F) -> F:
-    """Compile a loop, free of the GIL. Sums may be reordered, but NaN and inf keep their sense."""
-    flags = {"reassoc", "contract", "arcp", "nsz"}
-    loop = numba.njit(func, nogil=True, forceinline=True, fastmath=flags, error_model="numpy")
-    with suppress(RuntimeError):  # no folder can be written to, so each process compiles anew
-        loop.enable_caching()
-    return cast(F, loop)
 
 
 def distinct(*arrays: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:

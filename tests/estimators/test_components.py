@@ -93,8 +93,8 @@ def test_known_non_conversion_makes_no_component():
 def test_sparse_cells_stay_sparse_and_are_learned_from_a_share(monkeypatch):
     cells = single_cells(300, 10_000, np.random.default_rng(0))
     expected = MethylationPCA(1, 2000).fit_transform(cells)["PC1"]
-    for module in lazy, storage:
-        monkeypatch.setattr(module, "dense", None)
+    for module in "_blocks.lazy", "_layout.counts", "_layout.covered":
+        monkeypatch.setattr(f"skmeth.{module}.dense", None)
     monkeypatch.setattr(estimator, "_MAX_CELLS", 20_000)
     monkeypatch.setattr(passes, "_PART_CELLS", 5000)
     found = MethylationPCA(1, 2000).fit_transform(cells)["PC1"]
