@@ -10,7 +10,7 @@ from anndata import AnnData
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skmeth._blocks.lazy import Matrix
+from skmeth._blocks.columns import Matrix
 from skmeth._blocks.tasks import Block, Detail, Task
 from skmeth._estimators.base import ScoreMixin, SiteEstimator
 from skmeth._estimators.regions import RegionsLike, find_regions

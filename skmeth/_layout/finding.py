@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._blocks.lazy import Matrix
+from skmeth._blocks.columns import Matrix
 from skmeth._layout import keys, storage
 from skmeth._layout.annotations import column
 from skmeth._layout.counts import Counts

@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from anndata import AnnData
 
-from skmeth._blocks.lazy import Matrix, is_lazy
+from skmeth._blocks.columns import Matrix
+from skmeth._blocks.lazy import is_lazy
 from skmeth._layout import keys
 from skmeth._layout.annotations import frame
 from skmeth._layout.spellings import storable_name

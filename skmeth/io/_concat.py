@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._blocks.lazy import Matrix, dense
+from skmeth._blocks.columns import Matrix, dense
 from skmeth._genome.contigs import naming_style
 from skmeth._genome.coordinates import ContigNumbers, as_categorical
 from skmeth._genome.cytosines import CONTEXTS, STRANDS, UNSTATED, Cytosines

@@ -4,7 +4,7 @@ from itertools import cycle
 
 from anndata import AnnData
 
-from skmeth._blocks.lazy import Matrix
+from skmeth._blocks.columns import Matrix
 from skmeth._estimators.mixture.estimators import CountMixture
 from skmeth.plotting._canvas import COLOURS, Axes, canvas, legend
 

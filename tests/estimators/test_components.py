@@ -8,7 +8,6 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sweeps.components import CELLS, Regime, judge, rivals, simulate, single_cells
 
 from skmeth import MethylationPCA, datasets
-from skmeth._blocks import lazy
 from skmeth._estimators.components import estimator, passes
 from skmeth._layout import storage
 

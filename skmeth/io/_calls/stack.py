@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from anndata import AnnData
 
-from skmeth._blocks.lazy import Matrix
+from skmeth._blocks.columns import Matrix
 from skmeth._extras import require
 from skmeth._genome.coordinates import ContigNumbers, Coordinates, find_loci
 from skmeth._genome.cytosines import CONTEXTS, STRANDS, UNSTATED, Cytosines, as_categories

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from skmeth._blocks.lazy import dense
+from skmeth._blocks.columns import dense
 from skmeth._genome.intervals import covers, require_common_contig
 from skmeth._layout import keys
 from skmeth._layout.outputs import copy_sites

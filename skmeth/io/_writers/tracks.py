@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from anndata import AnnData
 from pyarrow import csv
 
-from skmeth._blocks.lazy import dense, is_lazy
+from skmeth._blocks.columns import dense
+from skmeth._blocks.lazy import is_lazy
 from skmeth._genome.coordinates import Coordinates, as_categorical
 from skmeth._genome.intervals import contents
 from skmeth._layout import keys

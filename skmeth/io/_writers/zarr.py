@@ -12,7 +12,8 @@ import pandas as pd
 from anndata import AnnData
 from anndata.io import write_elem
 
-from skmeth._blocks.lazy import Matrix, is_lazy
+from skmeth._blocks.columns import Matrix
+from skmeth._blocks.lazy import is_lazy
 from skmeth._blocks.progress import dask_progress
 from skmeth._blocks.tasks import spans
 from skmeth._blocks.threads import serial_blas
