@@ -18,7 +18,8 @@ from skmeth._assays.enrichment import (
     tally_counts,
 )
 from skmeth._assays.libraries import Survey, nothing_to_fit, survey_and_take
-from skmeth._blocks.lazy import Matrix, is_lazy
+from skmeth._blocks.columns import Matrix
+from skmeth._blocks.lazy import is_lazy
 from skmeth._blocks.tasks import Block, Task
 from skmeth._estimators.base import MODELS, KeepsCounts, ScoreMixin, SiteEstimator, fitting
 from skmeth._estimators.mixture.blocks import LABEL, Scorer

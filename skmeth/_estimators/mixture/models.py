@@ -11,6 +11,7 @@ import pandas as pd
 from skmeth._assays.enrichment import Histogram, Observed, observe
 from skmeth._assays.libraries import LibraryCache, nothing_to_fit
 from skmeth._blocks.tasks import Block
+from skmeth._blocks.threads import serial_blas
 from skmeth._estimators.mixture.blocks import EmpiricalScorer, PublishedScorer, Scorer
 from skmeth._kernels.mixture.cells import Cells, Control
 from skmeth._kernels.mixture.learning import LibraryFits, TypicalFit, learn_libraries
@@ -34,6 +35,7 @@ class Paper:
     max_iter: int
 
     @cached_property
+    @serial_blas()  # as in any fit, or the result would depend on when it is first asked for
     def fit(self) -> MixtureFit:
         return fit_mixture(
             *self.pooled,
