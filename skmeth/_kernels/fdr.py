@@ -10,11 +10,9 @@ def bayesian_qvalues(probability: np.ndarray) -> np.ndarray:
     ``qvalue <= fdr`` is Hu et al.'s equation 11, with the list's length as its denominator.
     """
     tested = ~np.isnan(probability)
-    error = 1 - probability[tested]
-    # The same counts in other samples tie, though their sums were rounded in another order.
-    _, group, size = np.unique(error.astype(np.float32), return_inverse=True, return_counts=True)
+    error, group, size = np.unique(1 - probability[tested], return_inverse=True, return_counts=True)
     qvalue = np.full(len(probability), np.nan)
-    qvalue[tested] = (np.cumsum(np.bincount(group, error)) / np.cumsum(size))[group]
+    qvalue[tested] = (np.cumsum(error * size) / np.cumsum(size))[group]
     return qvalue
 
 

@@ -59,20 +59,13 @@ def open_zarr(path: PathLike) -> AnnData:
             f"{path} is not a zarr store of an AnnData. Make one with skmeth.io.write_zarr, or "
             "read an h5ad file with anndata.read_h5ad."
         )
-    slots = {
-        key: read_elem(root[key]) for key in ("obsm", "varm", "obsp", "varp", "uns") if key in root
-    }
+    slots = {key: read_elem(root[key]) for key in ("obsm", "obsp", "varp", "uns") if key in root}
     if "layers" in root:
         slots["layers"] = {key: _lazy(layer) for key, layer in root["layers"].members()}
     if "raw/X" in root:
-        raw = root["raw"]
-        slots["raw"] = {
-            "X": _lazy(raw["X"]),
-            "var": _read_sites(raw["var"]),
-            "varm": read_elem(raw["varm"]),
-        }
+        slots["raw"] = {"X": _lazy(root["raw/X"]), **_about_sites(root["raw"])}
     X = _lazy(root["X"]) if "X" in root else None
-    return new_anndata(X, read_elem(root["obs"]), _read_sites(root["var"]), **slots)
+    return new_anndata(X, read_elem(root["obs"]), **_about_sites(root), **slots)
 
 
 def _lazy(matrix: Any) -> Any:
@@ -80,6 +73,15 @@ def _lazy(matrix: Any) -> Any:
     from anndata.experimental import read_elem_lazy
 
     return read_elem_lazy(matrix)
+
+
+def _about_sites(group: "Group") -> dict[str, Any]:
+    var = _read_sites(group["var"])
+    varm = read_elem(group["varm"]) if "varm" in group else {}
+    for table in varm.values():
+        if isinstance(table, pd.DataFrame):
+            table.index = var.index
+    return {"var": var, "varm": varm}
 
 
 def _read_sites(table: "Group") -> pd.DataFrame:

@@ -18,6 +18,7 @@ def cpgs(monkeypatch):
     cpgs.var["rank"] = pd.array([*range(499), None], "Int64")
     cpgs.layers["thin"] = sparse.csc_matrix(cpgs.X)
     cpgs.obsm["place"], cpgs.uns["build"] = np.eye(3), "hg38"
+    cpgs.varm["table"] = pd.DataFrame({"x": np.arange(500)}, cpgs.var_names)
     cpgs.raw = cpgs[:, :200].copy()
     return cpgs
 
@@ -31,6 +32,7 @@ def assert_whole(found, cpgs):
     np.testing.assert_array_equal(found.raw.X, cpgs.raw.X)
     np.testing.assert_array_equal(found.layers["thin"].toarray(), cpgs.X)
     np.testing.assert_array_equal(found.obsm["place"], np.eye(3))
+    assert found.varm["table"]["x"].to_dict() == cpgs.varm["table"]["x"].to_dict()
     assert found.uns["build"] == "hg38"
 
 
@@ -56,6 +58,19 @@ def test_packed_names_are_the_same_sites_as_plain_ones(cpgs, tmp_path):
         skmeth.RRBSQuantifier().fit(opened).transform(opened[:, ::-1])
     with pytest.raises(ValueError, match="would be lost"):
         io.write_zarr(opened, tmp_path / "counts.zarr")
+
+
+def test_text_that_comes_of_packed_names_is_stored(tmp_path):
+    io.write_zarr(datasets.simulate_groups(100)[0], tmp_path / "counts.zarr")
+    opened = io.open_zarr(tmp_path / "counts.zarr")
+    opened.var["id"] = opened.var_names
+    regions = opened.var.assign(start=opened.var["pos"] - 1, end=opened.var["pos"] + 1)[::2]
+    fitted = skmeth.DifferentialMethylation(regions=regions).fit(opened, opened.obs["group"])
+    result = skmeth.annotate(fitted, opened)
+    io.write_zarr(result, tmp_path / "result.zarr")
+    found = anndata.read_zarr(tmp_path / "result.zarr").var
+    assert list(found["id"]) == list(opened.var_names)
+    assert list(found["tested_region"].dropna()) == list(result.var["tested_region"].dropna())
 
 
 def test_what_is_not_a_store_is_explained(cpgs, tmp_path):

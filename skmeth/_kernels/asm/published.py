@@ -10,6 +10,9 @@ from skmeth._kernels.distributions import log_choose
 from skmeth._kernels.mixture import Mixture
 from skmeth._kernels.numerics import distinct
 
+# Multiples of this add up exactly, so SNPs with the same counts in other samples tie in (C1).
+_GRAIN = 2.0**-36
+
 
 class PublishedModel(NamedTuple):
     """A two- or three-component mixture, Table 2's alpha, and each genotype's Dirichlet d."""
@@ -35,7 +38,7 @@ class PublishedModel(NamedTuple):
         A homozygote's split between alleles is the same in both its states, and is left out.
         """
         index, (counts,) = distinct(cells.total)
-        by_component = self.mixture.log_components(counts).T
+        by_component = np.rint(self.mixture.log_components(counts).T / _GRAIN) * _GRAIN
 
         def reads(genotype: int, component: int) -> np.ndarray:
             return (by_component[component][index] * (cells.genotype == genotype)).sum(0)

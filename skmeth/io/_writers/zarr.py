@@ -135,22 +135,37 @@ def _with_storable_keys(slot: Mapping[str, object]) -> dict[str, object]:
         if storable_name(key) in stored:
             raise ValueError(f"'{key}' and another key differ only by a slash. Rename one.")
         if isinstance(value, pd.DataFrame):
-            value = with_storable_names(value)
+            value = _with_plain_text(with_storable_names(value))
+            value = value.set_axis(_plain(value.index))
         stored[storable_name(key)] = (
             _with_storable_keys(value) if isinstance(value, dict) else value
         )
     return stored
 
 
+def _plain(names: pd.Index) -> pd.Index:
+    return names.astype(object) if isinstance(names.dtype, pd.StringDtype) else names
+
+
+def _with_plain_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Columns that any version of anndata stores. Text with gaps can only be categories."""
+    table = table.copy(deep=False)
+    for name, values in list(table.items()):
+        is_packed = isinstance(values.dtype, pd.StringDtype)
+        if (is_packed or values.dtype == object) and values.hasnans:
+            values = values.astype("category")
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            table[name] = values.array.rename_categories(_plain(values.array.categories))
+        elif is_packed:
+            table[name] = pd.Series(values.to_numpy(object), table.index, object)
+    return table
+
+
 def _write_table(root: "Group", key: str, table: pd.DataFrame) -> None:
-    table = with_storable_names(table)
-    # Text with gaps can only be stored as categories.
-    gappy = [name for name in table if table[name].dtype == object and table[name].hasnans]
-    if gappy:
-        table = table.astype(dict.fromkeys(gappy, "category"))
+    table = _with_plain_text(with_storable_names(table))
     layout = {"chunks": (min(max(len(table), 1), _ROWS_PER_CHUNK),)}
     first, *others = spans(max(len(table), 1), _ROWS_PER_CHUNK)
-    head = table.iloc[first].set_axis(table.index[first].astype(object))
+    head = table.iloc[first].set_axis(_plain(table.index[first]))
     write_elem(root, key, head, dataset_kwargs=layout)
     if not others:
         return
