@@ -18,7 +18,7 @@ import skmeth
 from skmeth import io, qc
 
 SMALL, BASE, SAMPLES, GROWTH = 12_000, 100_000, 4, 10
-LARGE = BASE * GROWTH
+LARGE, STORED = BASE * GROWTH, 250_000
 METHODS = (
     "transform",
     "predict",
@@ -27,7 +27,7 @@ METHODS = (
     "decision_function",
     "score",
 )
-QUICK = 0.5  # seconds; a call this short is timed again, and the better time stands
+QUICK = 0.2  # seconds; a call this short is timed again, and the better time stands
 
 
 def _seconds(func, *args):
@@ -78,9 +78,9 @@ def growth():
 
 
 def storage():
-    """Seconds to fit and annotate a million sites; from zarr, also to write the result."""
+    """Seconds to fit and annotate; from zarr, also to write the result."""
     for case in _warmed(CASES):
-        adata = counts(case.simulate, LARGE, SAMPLES)
+        adata = counts(case.simulate, STORED, SAMPLES)
         layers = {key: sparse.csr_matrix(m) for key, m in adata.layers.items() if key}
         thin = anndata.AnnData(sparse.csr_matrix(adata.X), adata.obs, adata.var, layers=layers)
         with TemporaryDirectory() as folder:
