@@ -139,8 +139,8 @@ estimator.fit_transform(adata, adata.obs["group"])
 def first_call():
     """A new process that imports skmeth and calls ``fit_transform``, over one that only imports."""
     python = sys.executable, "-W", "ignore", "-c"
-    floor = min(command_seconds(*python, "import sklearn.pipeline, anndata") for _ in range(3))
     for case in CASES:
+        floor = command_seconds(*python, "import sklearn.pipeline, anndata")  # a machine drifts
         with TemporaryDirectory() as folder:
             job = Path(folder, "job.pickle")
             job.write_bytes(pickle.dumps((case.estimator, counts(case.simulate, SMALL, SAMPLES))))
