@@ -61,7 +61,7 @@ def spread(table: Table, cells: Cells, rows: Rows, values: Mapping[str, np.ndarr
             f"{table.name} has {shape[0]} samples x {shape[1]} sites, over the limit of 2**31 "
             "cells. Check the sample column, or read a chromosome at a time."
         )
-    at = np.add(cells.sample * np.int32(len(var)), rows.site, dtype=np.intp)
+    at = np.multiply(cells.sample, len(var), dtype=np.intp) + rows.site
     filled = np.zeros(shape[0] * shape[1], bool)
     filled[at] = True
     has_repeats = np.count_nonzero(filled) < at.size
