@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from skmeth._blocks.tasks import Task
-from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates
+from skmeth._genome.coordinates import CONTIG_SPAN, Coordinates, as_categorical
 from skmeth._genome.intervals import expand_ranges
 from skmeth._layout import keys
 from skmeth._layout.annotations import frame
@@ -130,7 +130,7 @@ def _add_site_intervals(sites: pd.DataFrame, chrom_key: str, pos_key: str) -> No
     """Columns that are there stay. The new ones are as wide as the positions."""
     pos = sites[pos_key].to_numpy(np.int32 if sites[pos_key].dtype == np.int32 else np.int64)
     if keys.CHROM not in sites:
-        sites[keys.CHROM] = pd.Categorical(sites[chrom_key].array).rename_categories(str)
+        sites[keys.CHROM] = as_categorical(sites[chrom_key]).rename_categories(str)
     if keys.START not in sites:
         sites[keys.START] = pos - 1
     if keys.END not in sites:

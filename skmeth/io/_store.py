@@ -14,6 +14,7 @@ from skmeth._extras import require
 from skmeth._layout import keys
 from skmeth._layout.outputs import new_anndata
 from skmeth.io._files import PathLike
+from skmeth.io._writers.zarr import is_store
 
 if TYPE_CHECKING:
     from zarr import Group
@@ -52,8 +53,7 @@ def open_zarr(path: PathLike) -> AnnData:
     zarr = require("zarr")
     if not Path(path).exists():
         raise FileNotFoundError(f"{path} does not exist.")
-    is_store = any(Path(path, name).is_file() for name in (".zgroup", "zarr.json"))
-    root = zarr.open_group(path, mode="r") if is_store else None
+    root = zarr.open_group(path, mode="r") if is_store(path) else None
     if root is None or root.attrs.get("encoding-type") != "anndata":
         raise ValueError(
             f"{path} is not a zarr store of an AnnData. Make one with skmeth.io.write_zarr, or "

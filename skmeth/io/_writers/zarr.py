@@ -81,13 +81,17 @@ def write_zarr(adata: AnnData, path: PathLike) -> None:
         zarr.consolidate_metadata(draft)
 
 
+def is_store(path: PathLike) -> bool:
+    return any(Path(path, name).is_file() for name in (".zgroup", "zarr.json"))
+
+
 def check_replaceable(path: PathLike) -> None:
     target = Path(path)
     if target.suffix.lower() in (".h5ad", ".h5", ".zip", ".gz"):
         raise ValueError(
             f"{path} is not named as a zarr store, which is a folder. End it in .zarr."
         )
-    if target.exists() and not any((target / name).is_file() for name in (".zgroup", "zarr.json")):
+    if target.exists() and not is_store(target):
         raise FileExistsError(f"{path} exists and is not a zarr store. Give another path.")
     if not target.resolve().parent.is_dir():
         raise FileNotFoundError(f"{target.resolve().parent} is not a folder. Make it first.")
